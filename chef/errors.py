@@ -1,0 +1,123 @@
+"""Exceptions and findings, and how they are shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+Path = tuple[str | int, ...]
+"""The way from the root of a model or recipe to one part of it."""
+
+Severity = Literal["error", "warning"]
+
+MOST_SHOWN = 20
+_EXCERPT_WIDTH = 100
+
+
+class Place(NamedTuple):
+    """A position in a text file. Lines and columns count from 1."""
+
+    line: int
+    column: int
+    source_line: str
+
+    @classmethod
+    def at(cls, text: str, offset: int) -> Place:
+        start = text.rfind("\n", 0, offset) + 1
+        end = text.find("\n", offset)
+        source_line = text[start : end if end >= 0 else len(text)]
+        return cls(text.count("\n", 0, start) + 1, offset - start + 1, source_line)
+
+    def excerpt(self) -> str:
+        """The source line with a caret under the column."""
+        start = max(0, self.column - 1 - _EXCERPT_WIDTH * 3 // 4)
+        line = self.source_line.replace("\t", " ")
+        indent = len(printable(line[start : self.column - 1]))
+        return f"    {printable(line[start : start + _EXCERPT_WIDTH])}\n    {' ' * indent}^"
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong or suspicious, and where."""
+
+    severity: Severity
+    code: str
+    message: str
+    path: Path = ()
+    file: str | None = None
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        where = [printable(self.file)] if self.file else []
+        if self.place:
+            where = [":".join([*where, str(self.place.line), str(self.place.column)])]
+        elif self.path:
+            where.append(path_text(self.path))
+        line = ": ".join([*where, self.severity, f"{printable(self.message)} [{self.code}]"])
+        return f"{line}\n{self.place.excerpt()}" if self.place else line
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "severity": self.severity,
+            "code": self.code,
+            "message": self.message,
+            "path": path_text(self.path),
+            "file": self.file,
+            "line": self.place and self.place.line,
+            "column": self.place and self.place.column,
+        }
+
+
+class ChefError(Exception):
+    """Anything that the library raises on bad input. `findings` lists the located causes."""
+
+    def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = tuple(findings)
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding], most: int = MOST_SHOWN) -> ChefError:
+        lines = [str(finding) for finding in findings[:most]]
+        if len(findings) > most:
+            lines.append(f"and {len(findings) - most} more")
+        return cls("\n".join(lines), findings)
+
+
+class InvalidError(ChefError):
+    """Arguments or operands that break an operator's rules; `code` is the finding's."""
+
+    def __init__(self, message: str, code: str = "invalid-operator") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class UnsupportedError(ChefError):
+    """Something that may well be valid, but that the interpreter cannot run."""
+
+
+def path_text(path: Path) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return printable("".join(steps).removeprefix("."))
+
+
+def printable(text: str) -> str:
+    """The text with control characters escaped, so that a terminal only displays it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def quoted(text: object) -> str:
+    """A user's word for a message, shortened when it is very long."""
+    shown = repr(text)
+    return shown if len(shown) <= 120 else f"{shown[:58]}...{shown[-59:]}"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing when no choice is close."""
+    import difflib
+    import itertools
+
+    # Comparing is quadratic in length, so a hint must not cost more than the recipe did.
+    by_lower = {c.lower(): c for c in itertools.islice(choices, 2000) if len(c) <= 200}
+    close = difflib.get_close_matches(word[:200].lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""

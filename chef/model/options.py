@@ -1,0 +1,69 @@
+"""Operator options and quantization details: one small class per schema table."""
+
+import functools
+from typing import Any, ClassVar
+
+from chef.errors import ChefError, did_you_mean
+from chef.schema import formats
+from chef.schema.layout import ARRAY, TUPLE, Field
+
+
+class Options:
+    """The fields of one options table, as attributes with the schema's names.
+
+    Enums are member names, or numbers where the schema knows none; vectors are tuples.
+    """
+
+    table: ClassVar[str]
+    fields: ClassVar[dict[str, Field]]
+    defaults: ClassVar[dict[str, Any]]
+
+    @staticmethod
+    def of(table: str, /, **values: Any) -> "Options":
+        """Options with the schema's defaults, such as `Options.of("SoftmaxOptions", beta=1.0)`."""
+        options = _class_for(table)()
+        for name, value in values.items():
+            setattr(options, name, value)
+        return options
+
+    @staticmethod
+    def adopt(table: str, values: dict[str, Any]) -> "Options":
+        """Like `of`, for readers whose values are already checked."""
+        options = _class_for(table)()
+        options.__dict__.update(values)
+        return options
+
+    def values(self) -> dict[str, Any]:
+        """Every field, default or not."""
+        return self.defaults | self.__dict__
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(self._unknown(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.fields:
+            raise ChefError(self._unknown(name))
+        self.__dict__[name] = tuple(value) if isinstance(value, list) else value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.values() == other.values()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Options.adopt, (self.table, self.__dict__)
+
+    def __repr__(self) -> str:
+        return f"{self.table}({', '.join(f'{k}={v!r}' for k, v in self.values().items())})"
+
+    def _unknown(self, name: str) -> str:
+        return f"{self.table} has no field {name!r}{did_you_mean(name, self.fields)}"
+
+
+@functools.cache
+def _class_for(table: str) -> type[Options]:
+    fields = formats.table_fields(table)
+    defaults = {
+        name: () if field.kind in (TUPLE, ARRAY) and field.type != "uint8" else field.default
+        for name, field in fields.items()
+    }
+    members = {**defaults, "table": table, "fields": fields, "defaults": defaults}
+    return type(table, (Options,), members)

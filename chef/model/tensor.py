@@ -1,0 +1,147 @@
+"""Tensors, their quantization and their stored bytes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from chef.model import dtypes
+from chef.model.dtypes import Array, Raw, TypeName
+from chef.model.options import Options
+from chef.model.sparsity import Sparsity
+
+_NO_FLOATS = np.empty(0, np.float32)
+_NO_INTEGERS = np.empty(0, np.int64)
+
+
+class Buffer:
+    """Stored bytes. Tensors that share their data hold the same Buffer object."""
+
+    __slots__ = ("raw",)
+
+    def __init__(self, raw: Raw | bytes | memoryview) -> None:
+        self.raw: Raw = raw if isinstance(raw, np.ndarray) else np.frombuffer(raw, np.uint8)
+
+    def __len__(self) -> int:
+        return self.raw.size
+
+    def __bytes__(self) -> bytes:
+        return self.raw.tobytes()
+
+    def __repr__(self) -> str:
+        return f"<Buffer of {self.raw.size} bytes>"
+
+
+class Quantization:
+    """real = scale * (stored - zero_point), for the whole tensor or along one dimension.
+
+    The four vectors are arrays, empty when the model leaves them out.
+    """
+
+    __slots__ = ("details", "max", "min", "quantized_dimension", "scale", "zero_point")
+
+    def __init__(
+        self,
+        scale: Any = _NO_FLOATS,
+        zero_point: Any = _NO_INTEGERS,
+        quantized_dimension: int = 0,
+        min: Any = _NO_FLOATS,
+        max: Any = _NO_FLOATS,
+        details: Options | None = None,
+    ) -> None:
+        self.scale = _vector(scale, _NO_FLOATS)
+        self.zero_point = _vector(zero_point, _NO_INTEGERS)
+        self.quantized_dimension = quantized_dimension
+        self.min = _vector(min, _NO_FLOATS)
+        self.max = _vector(max, _NO_FLOATS)
+        self.details = details
+
+    def values(self) -> dict[str, Any]:
+        """The fields that say something, by name."""
+        vectors = {
+            "min": self.min,
+            "max": self.max,
+            "scale": self.scale,
+            "zero_point": self.zero_point,
+        }
+        said: dict[str, Any] = {
+            name: vector
+            for name, vector in vectors.items()
+            if vector is not _NO_FLOATS and np.size(vector)
+        }
+        if self.quantized_dimension:
+            said["quantized_dimension"] = self.quantized_dimension
+        if self.details is not None:
+            said["details"] = self.details
+        return said
+
+    def maps_like(self, other: "Quantization | None") -> bool:
+        """Whether a stored value means the same real number under both."""
+        return other is self or (
+            other is not None
+            and self.scale.tobytes() == other.scale.tobytes()
+            and self.zero_point.tobytes() == other.zero_point.tobytes()
+        )
+
+    def __repr__(self) -> str:
+        return f"Quantization({', '.join(f'{k}={v}' for k, v in self.values().items())})"
+
+
+@dataclass(slots=True, eq=False)
+class Tensor:
+    """`name` and `shape` are None when the model leaves them out.
+
+    `extra` holds rarely used schema fields by name, such as `variant_tensors`.
+    """
+
+    name: str | None = None
+    type: TypeName = "FLOAT32"
+    shape: tuple[int, ...] | None = None
+    quant: Quantization | None = None
+    buffer: Buffer | None = None
+    shape_signature: tuple[int, ...] | None = None
+    is_variable: bool = False
+    has_rank: bool = False
+    sparsity: Sparsity | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def constant(cls, name: str, values: Any, quant: Quantization | None = None) -> "Tensor":
+        """A constant with the type and shape of an array."""
+        tensor = cls(name, dtypes.type_of(np.asarray(values).dtype), quant=quant)
+        tensor.data = values
+        return tensor
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        return dtypes.dtype_of(self.type)
+
+    @property
+    def data(self) -> Array | None:
+        """A constant's values as a read-only array; for a sparse tensor, its stored values.
+
+        Assigning an array gives the tensor a buffer of its own, and the array's shape.
+        """
+        if self.buffer is None:
+            return None
+        shape = (self.sparsity.stored_count(),) if self.sparsity else self.shape or ()
+        values = dtypes.decode(self.buffer.raw, self.type, shape)
+        values.flags.writeable = False
+        return values
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        if values is None:
+            self.buffer = None
+            return
+        array = dtypes.convert(values, self.type)
+        raw = dtypes.encode(array.copy(), self.type)
+        self.buffer = Buffer(raw) if raw.size else None
+        if self.sparsity is None or array.shape != (self.sparsity.stored_count(),):
+            self.sparsity = None
+            if array.shape != self.shape:
+                self.shape, self.shape_signature = array.shape, None
+
+
+def _vector(values: Any, empty: Array) -> Array:
+    return empty if values is empty else np.asarray(values, empty.dtype).reshape(-1)

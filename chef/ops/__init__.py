@@ -1,0 +1,1 @@
+"""One entry per operator: its rules, its output shapes, its kernel. And the interpreter."""

@@ -1,0 +1,95 @@
+"""What an operator's rule gets to see: one operator, with all that is known of its operands."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from chef.errors import InvalidError, UnsupportedError
+from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
+from chef.model.dtypes import Array, TypeName
+from chef.schema.formats import OPERATORS
+
+
+class Spec(NamedTuple):
+    """A tensor's type, shape and quantization; and a way to its value, if that is known."""
+
+    type: TypeName
+    shape: tuple[int, ...]
+    quant: Quantization | None = None
+    load: Callable[[], Array | None] | None = None
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Spec":
+        load = None if tensor.buffer is None else lambda: tensor.data
+        return cls(tensor.type, tuple(tensor.shape or ()), tensor.quant, load)
+
+
+class Settings(NamedTuple):
+    """How the interpreter was asked to run."""
+
+    threads: int = 1
+
+
+class ValueNeededError(UnsupportedError):
+    """The rule needs the value of an input that is known only at run time."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(f"its output shape depends on the value of input {position}")
+        self.position = position
+
+
+class Node:
+    """One operator in its graph.
+
+    `inputs` has None where an optional input is left out. `outputs` are the output tensors as
+    declared; while a recipe is being inferred, one that it does not declare is None. When a
+    kernel is prepared, they have the declared type and quantization and the inferred shape.
+    """
+
+    __slots__ = ("graph", "inputs", "model", "operator", "outputs")
+
+    def __init__(
+        self,
+        model: Model,
+        graph: Graph,
+        operator: Operator,
+        inputs: Sequence[Spec | None],
+        outputs: Sequence[Spec | None],
+    ) -> None:
+        self.model = model
+        self.graph = graph
+        self.operator = operator
+        self.inputs = inputs
+        self.outputs = outputs
+
+    @property
+    def options(self) -> Any:
+        """The operator's options. Absent or foreign ones read as the schema's defaults."""
+        table = OPERATORS[str(self.operator.type)].options_table or ""
+        for options in (self.operator.options, self.operator.second_options):
+            if options is not None and options.table == table:
+                return options
+        return Options.of(table)
+
+    def input(self, position: int) -> Spec:
+        spec = self.optional_input(position)
+        if spec is None:
+            raise InvalidError(f"input {position} is required", "operand-count")
+        return spec
+
+    def optional_input(self, position: int) -> Spec | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def output(self, position: int = 0) -> Spec:
+        """An output whose declaration the rule cannot do without."""
+        spec = self.outputs[position]
+        if spec is None:
+            raise UnsupportedError("its output does not follow from its inputs")
+        return spec
+
+    def value(self, position: int) -> Array:
+        """An input's value. Asking for one that is not constant defers the rule to run time."""
+        load = self.input(position).load
+        value = None if load is None else load()
+        if value is None:
+            raise ValueNeededError(position)
+        return value

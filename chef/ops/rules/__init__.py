@@ -1,0 +1,1 @@
+"""The operators, a family to a module. Each module has a RULES dictionary."""

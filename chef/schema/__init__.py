@@ -1,0 +1,1 @@
+"""What fields, enums and operators each format has."""

@@ -1,0 +1,88 @@
+"""How a FlatBuffer schema lays out its tables. Nothing here is particular to TFLite."""
+
+import math
+import struct
+from typing import Any
+
+STRUCT_CODES = {
+    "bool": "?",
+    "int8": "b",
+    "uint8": "B",
+    "int16": "h",
+    "uint16": "H",
+    "int32": "i",
+    "uint32": "I",
+    "int64": "q",
+    "uint64": "Q",
+    "float32": "f",
+    "float64": "d",
+}
+# Field kinds, as small integers because readers and writers branch on them for every value.
+SCALAR, ENUM, FLOAT, TAG, STRING, TUPLE, ARRAY, TABLE, TABLES, UNION = range(10)
+
+# Vectors of these types can be huge, so they are NumPy arrays; all others are tuples.
+_ARRAY_TYPES = {"uint8", "uint16", "int64", "float32", "float64"}
+
+
+class Field:
+    """One slot of a table.
+
+    `type` is the scalar type, table or union that it holds, or that its elements hold.
+    `numbers` and `names` translate the members of its enum or union.
+    """
+
+    __slots__ = (
+        *("alignment", "code", "default", "kind", "name", "names", "numbers", "size", "slot"),
+        "type",
+    )
+
+    def __init__(self, name: str, row: list[Any], schema: "Schema", is_tag: bool) -> None:
+        self.name = name
+        self.slot: int = row[0]
+        self.type: str = row[1].strip("[]")
+        self.code = STRUCT_CODES.get(self.type, "I")
+        self.size = struct.calcsize("<" + self.code)
+        self.alignment: int = max(row[4], self.size)
+        self.numbers: dict[str, int] = schema.enums.get(row[3]) or schema.unions.get(self.type, {})
+        self.names = {number: member for member, number in self.numbers.items()}
+        self.default: Any = self.names.get(row[2], row[2])
+        if self.type != row[1]:
+            is_scalar = self.type in STRUCT_CODES
+            self.kind = ARRAY if self.type in _ARRAY_TYPES else TUPLE if is_scalar else TABLES
+        elif self.type in STRUCT_CODES:
+            plain = FLOAT if self.type == "float32" else SCALAR
+            self.kind = TAG if is_tag else ENUM if self.numbers else plain
+        else:
+            self.kind = STRING if self.type == "string" else UNION if self.numbers else TABLE
+
+
+class Schema(dict[str, dict[str, Field]]):
+    """The fields of each table by name, worked out when a table is first used."""
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        self.enums: dict[str, dict[str, int]] = description["enums"]
+        self.unions: dict[str, dict[str, int]] = description["unions"]
+        self.tables: dict[str, dict[str, list[Any]]] = description["tables"]
+
+    def __missing__(self, table: str) -> dict[str, Field]:
+        rows = self.tables[table]
+        tags = {row[0] - 1 for row in rows.values() if row[1] in self.unions}
+        fields = {name: Field(name, row, self, row[0] in tags) for name, row in rows.items()}
+        return self.setdefault(table, fields)
+
+
+def float32_from_bits(bits: int) -> float:
+    """The Python float for a float32. A C cast would change a signalling NaN."""
+    value: float = struct.unpack("<f", struct.pack("<I", bits))[0]
+    if math.isnan(value):
+        wide = (bits >> 31 << 63) | (0x7FF << 52) | ((bits & 0x7FFFFF) << 29)
+        value = struct.unpack("<d", struct.pack("<Q", wide))[0]
+    return value
+
+
+def float32_bits(value: float) -> int:
+    """The inverse of `float32_from_bits`."""
+    if math.isnan(value):
+        wide: int = struct.unpack("<Q", struct.pack("<d", value))[0]
+        return (wide >> 63 << 31) | 0x7F800000 | ((wide >> 29) & 0x7FFFFF or 0x400000)
+    return int(struct.unpack("<I", struct.pack("<f", value))[0])

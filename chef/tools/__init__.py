@@ -1,0 +1,1 @@
+"""Whole jobs on models: load, save, check, diff, convert, extract, verify, summarise."""
