@@ -63,7 +63,7 @@ def _survey(data: memoryview) -> tuple[int, list[tuple[int, str]]]:
     members = list(_member_pointers(data, directory, end))
     first = min((struct.unpack_from(code, data, at)[0] for at, code in members), default=stated)
     start = directory - (stated - first)
-    if not 0 <= start <= directory or data[start : start + 2] != b"PK":
+    if not 0 <= start <= directory or bytes(data[start : start + 2]) != b"PK":
         raise ValueError
     return start, pointers + members
 

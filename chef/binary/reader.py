@@ -110,9 +110,9 @@ class _Reader:
     def _code(self, table: Table) -> OperatorCode:
         field = self._format.schema["OperatorCode"]["builtin_code"]
         wide = table.get("builtin_code", 0)
-        narrow = table.get("deprecated_builtin_code", 0)
+        narrow: int = table.get("deprecated_builtin_code", 0)
         # Old Circle files have only the one-byte code, where their own operators are negative.
-        number = narrow if narrow < 0 else max(narrow, field.numbers.get(wide, wide))
+        number = narrow if narrow < 0 else max(narrow, int(field.numbers.get(wide) or wide))
         type = field.names.get(number, number)
         return OperatorCode(type, table.get("version", 1), table.get("custom_code") or None)
 

@@ -148,7 +148,7 @@ class _Writer:
         return self._attempt(path, lambda: self.flat.table("SubGraph", table))
 
     def _tensor(self, tensor: Tensor) -> int:
-        table = {
+        table: Table = {
             "shape": tensor.shape,
             "type": tensor.type,
             "buffer": self._index(tensor.buffer),

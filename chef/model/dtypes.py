@@ -34,7 +34,8 @@ def dtype_of(type: TypeName) -> np.dtype[Any] | None:
     if type in _ML_TYPES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, str(type).lower()))
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, str(type).lower()))
+        return dtype
     if type in PACKED_BITS:
         return np.dtype(np.uint8 if type == "UINT4" else np.int8)
     return _NUMPY_TYPES.get(str(type))
@@ -88,7 +89,8 @@ def decode(raw: Raw, type: TypeName, shape: Sequence[int]) -> Array:
     if bits := PACKED_BITS.get(type):
         # Moving each field to the top of its byte and back extends the sign.
         lifted = raw[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        return (lifted.view(dtype) >> (8 - bits)).reshape(-1)[:count].reshape(shape)
+        unpacked: Array = lifted.view(dtype) >> (8 - bits)
+        return unpacked.reshape(-1)[:count].reshape(shape)
     return raw.view(dtype).reshape(shape)
 
 
