@@ -1,0 +1,113 @@
+"""Build a model of one operator, and compare the interpreter with LiteRT on it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import chef
+from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
+from chef.model.dtypes import convert, dtype_of, integer_range, type_of
+from chef.schema.formats import OPERATORS
+from tests.support import run_litert
+
+
+class Fed(NamedTuple):
+    """An input that is supplied at run time. A bare array stands for one without quantization."""
+
+    values: Any
+    quant: Quantization | None = None
+
+
+class Const(NamedTuple):
+    """An input that is stored in the model. `type` is for those without a dtype, like INT4."""
+
+    values: Any
+    quant: Quantization | None = None
+    type: str | None = None
+
+
+class Out(NamedTuple):
+    """An output. A bare type name stands for one without quantization."""
+
+    type: str
+    quant: Quantization | None = None
+    shape: tuple[int, ...] | None = None
+
+
+def ints(*values):
+    """A constant INT32 vector, as for axes, shapes and sizes."""
+    return Const(np.array(values, np.int32))
+
+
+def random_values(rng, type, shape, spread=3.0):
+    """Integers over their type's whole range; floats around zero."""
+    if type == "BOOL":
+        return np.asarray(rng.random(shape) < 0.5)
+    if limits := integer_range(type):
+        return np.asarray(rng.integers(*limits, shape, dtype_of(type), endpoint=True))
+    return np.asarray(rng.normal(0, spread, shape)).astype(dtype_of(type))
+
+
+def random_quant(rng, type, span=(1.0, 16.0)):
+    """Quantization whose real range is about `span` wide; None for a type that takes none."""
+    if type not in ("INT8", "UINT8", "INT16"):
+        return None
+    low, high = integer_range(type)
+    width = np.exp(rng.uniform(*np.log(span)))
+    zero_point = 0 if type == "INT16" else rng.integers(low, high, endpoint=True)
+    return Quantization(width / (high - low), zero_point)
+
+
+def random_shape(rng, least_rank=1, most_rank=4, longest=5):
+    rank = rng.integers(least_rank, most_rank, endpoint=True)
+    return tuple(rng.integers(1, longest, rank, endpoint=True).tolist())
+
+
+def build(type, inputs, outputs, version=1, **options):
+    """The model and the arrays to feed it. None among the inputs leaves one out."""
+    operator = Operator(type, version=version)
+    if table := OPERATORS[type].options_table:
+        operator.options = Options.of(table, **options)
+    graph, feeds = Graph(operators=[operator]), []
+    for number, given in enumerate(inputs):
+        operator.inputs.append(-1 if given is None else len(graph.tensors))
+        if given is None:
+            continue
+        operand = given if isinstance(given, Fed | Const) else Fed(given)
+        values = np.asarray(operand.values)
+        tensor = Tensor(f"in{number}", type_of(values.dtype), values.shape, operand.quant)
+        if isinstance(operand, Const):
+            tensor.type = operand.type or tensor.type
+            tensor.data = values
+        else:
+            graph.inputs.append(len(graph.tensors))
+            feeds.append(convert(values, tensor.type).copy())
+            feeds[-1].flags.writeable = False
+        graph.tensors.append(tensor)
+    for number, given in enumerate([outputs] if isinstance(outputs, str | Out) else outputs):
+        output = Out(given) if isinstance(given, str) else given
+        operator.outputs.append(len(graph.tensors))
+        graph.tensors.append(Tensor(f"out{number}", output.type, output.shape, output.quant))
+    graph.outputs = list(operator.outputs)
+    return Model([graph]), feeds
+
+
+def run(type, inputs, outputs, **options):
+    """The interpreter's outputs for one operator."""
+    model, feeds = build(type, inputs, outputs, **options)
+    return chef.Interpreter(model).run(feeds)
+
+
+def assert_agrees(type, inputs, outputs, *, rtol=0.0, atol=0.0, **options):
+    """Types and shapes equal LiteRT's, integers too, and floats lie within the tolerance."""
+    model, feeds = build(type, inputs, outputs, **options)
+    ours = chef.Interpreter(model).run(feeds)
+    theirs = run_litert(chef.to_bytes(model), feeds)
+    context = f"{type} {options} on {[(t.shape, t.quant) for t in model.graphs[0].tensors]}"
+    for got, expected in zip(ours, theirs, strict=True):
+        assert (got.dtype, got.shape) == (expected.dtype, expected.shape), context
+        if expected.dtype.kind in "fc":
+            np.testing.assert_allclose(got, expected, rtol=rtol, atol=atol, err_msg=context)
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=context)
+    return ours
