@@ -1,0 +1,68 @@
+"""Fused activations, which are all a clamp of the result."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from chef.errors import InvalidError, quoted
+
+FLOAT32_MAX = 3.4028234663852886e38
+
+# LiteRT's fused TANH and SIGN_BIT do nothing.
+_REAL_BOUNDS: dict[str | int, tuple[float | None, float | None]] = {
+    "NONE": (None, None),
+    "RELU": (0.0, None),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU6": (0.0, 6.0),
+    "TANH": (None, None),
+    "SIGN_BIT": (None, None),
+}
+
+
+def real_bounds(activation: str | int) -> tuple[float | None, float | None]:
+    """The lowest and highest real value that an activation lets through; None for no limit."""
+    if activation not in _REAL_BOUNDS:
+        known = ", ".join(map(str, _REAL_BOUNDS))
+        raise InvalidError(f"the activation is {quoted(activation)}, but must be one of {known}")
+    return _REAL_BOUNDS[activation]
+
+
+def float_bounds(activation: str | int) -> tuple[float, float]:
+    """The clamp of a float32 result. Even without an activation it makes infinities finite."""
+    low, high = real_bounds(activation)
+    return -FLOAT32_MAX if low is None else low, FLOAT32_MAX if high is None else high
+
+
+def quantized_bounds(
+    activation: str | int, dtype: np.dtype[Any], scale: float, zero_point: int
+) -> tuple[int, int]:
+    """The clamp of a result in stored values, given the output's quantization."""
+    low, high = real_bounds(activation)
+    span = 1 << 8 * dtype.itemsize
+    lowest = 0 if dtype.kind == "u" else -span // 2
+    highest = lowest + span - 1
+    if low is not None:
+        lowest = max(lowest, int(zero_point) + _steps(low, scale, activation))
+    if high is not None:
+        highest = min(highest, int(zero_point) + _steps(high, scale, activation))
+    if lowest > highest:
+        problem = f"the zero point {zero_point} leaves {activation} no {dtype} value to give"
+        raise InvalidError(problem, "bad-quantization")
+    return lowest, highest
+
+
+def _steps(bound: float, scale: float, activation: str | int) -> int:
+    """`bound / scale` in float32, with ties rounded away from zero."""
+    if not 0 < scale < math.inf:
+        problem = f"{activation} needs a positive output scale, not {scale:g}"
+        raise InvalidError(problem, "bad-quantization")
+    if abs(bound) / float(scale) >= 2**31:
+        problem = (
+            f"the output scale {scale:g} is so small that {activation}'s bound overflows int32"
+        )
+        raise InvalidError(problem, "bad-quantization")
+    if bound == 0:
+        return 0
+    steps = float(np.float32(bound) / np.float32(scale))
+    return int(steps + math.copysign(0.5, steps))
