@@ -25,7 +25,8 @@ def round_half_away(x: ArrayLike) -> NDArray[Any]:
     almost_half = np.nextafter(values.dtype.type(0.5), values.dtype.type(0))
     result = np.asarray(np.copysign(almost_half, values))
     result += values
-    return np.trunc(result, out=result)
+    np.trunc(result, out=result)
+    return result
 
 
 def quantize_multiplier(real: float) -> tuple[int, int]:
@@ -62,7 +63,8 @@ def rounding_doubling_high_multiply(a: ArrayLike, b: ArrayLike) -> Integers:
     product = np.asarray(np.multiply(a, b, dtype=np.int64))
     product += 1 << 30
     product >>= 31
-    return np.minimum(product, INT32_MAX, out=product)
+    np.minimum(product, INT32_MAX, out=product)
+    return product
 
 
 def rounding_right_shift(x: ArrayLike, exponent: ArrayLike) -> Integers:

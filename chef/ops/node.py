@@ -23,10 +23,31 @@ class Spec(NamedTuple):
         return cls(tensor.type, tuple(tensor.shape or ()), tensor.quant, load)
 
 
+ARITHMETICS = ("litert", "tflm")
+MAX_BYTES = 4 << 30
+MAX_ITERATIONS = 1_000_000
+
+
+class Runtime:
+    """What the graphs of one interpreter share: a way to call each other, and their variables."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[int, Callable[[Sequence[Array]], list[Array]]] = {}
+        self.handles: dict[tuple[str, str], int] = {}
+        self.resources: dict[int, Array] = {}
+        self.called_once: set[int] = set()
+        # Of all the loops of the current run.
+        self.iterations = 0
+
+
 class Settings(NamedTuple):
     """How the interpreter was asked to run."""
 
     threads: int = 1
+    arithmetic: str = "litert"
+    max_bytes: int = MAX_BYTES
+    max_iterations: int = MAX_ITERATIONS
+    runtime: Runtime | None = None
 
 
 class ValueNeededError(UnsupportedError):

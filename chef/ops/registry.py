@@ -11,7 +11,10 @@ from chef.model.dtypes import Array
 from chef.ops.node import Node, Settings, Spec
 
 Kernel = Callable[..., Array | Sequence[Array]]
-"""Takes an array or None for each input; gives the output, or a sequence of several."""
+"""Takes an array or None for each input; gives the output, or a sequence of several.
+
+It changes no argument. A result is a new array, a view of an argument, or read-only.
+"""
 
 Count = int | tuple[int, int | None]
 """Exactly so many operands, or the least and the most."""
@@ -25,6 +28,10 @@ class Rule(NamedTuple):
     `prepare` does the work that need not be repeated for each run, and raises UnsupportedError
     for a valid operator that it has no kernel for. `types` are the types of the main input that
     the kernel takes.
+
+    A `stateful` operator is never computed ahead of a run, and its kernel alone decides its
+    output shapes. `calls` gives the graphs that it runs. `updates` are the positions of the inputs
+    that it replaces; the kernel gives their new values after its outputs.
     """
 
     infer: Callable[[Node], Sequence[Spec]]
@@ -33,6 +40,9 @@ class Rule(NamedTuple):
     inputs: Count = 1
     outputs: Count = 1
     main_input: int = 0
+    stateful: bool = False
+    calls: Callable[[Node], Sequence[int]] | None = None
+    updates: tuple[int, ...] = ()
 
     def output_specs(self, node: Node) -> Sequence[Spec]:
         """`infer`, once the operands have been counted."""
