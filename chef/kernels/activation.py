@@ -1,5 +1,6 @@
 """Fused activations, which are all a clamp of the result."""
 
+import functools
 import math
 from typing import Any
 
@@ -50,6 +51,16 @@ def quantized_bounds(
         problem = f"the zero point {zero_point} leaves {activation} no {dtype} value to give"
         raise InvalidError(problem, "bad-quantization")
     return lowest, highest
+
+
+@functools.lru_cache(maxsize=1024)
+def clamp_bounds(
+    activation: str | int, dtype: np.dtype[Any], scale: float, zero_point: int
+) -> tuple[float, float]:
+    """The clamp of a float32 or a quantized result; a float32 one ignores the quantization."""
+    if dtype.kind == "f":
+        return float_bounds(activation)
+    return quantized_bounds(activation, dtype, scale, zero_point)
 
 
 def _steps(bound: float, scale: float, activation: str | int) -> int:
