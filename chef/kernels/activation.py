@@ -19,12 +19,13 @@ _REAL_BOUNDS: dict[str | int, tuple[float | None, float | None]] = {
     "TANH": (None, None),
     "SIGN_BIT": (None, None),
 }
+ACTIVATIONS = tuple(map(str, _REAL_BOUNDS))
 
 
 def real_bounds(activation: str | int) -> tuple[float | None, float | None]:
     """The lowest and highest real value that an activation lets through; None for no limit."""
     if activation not in _REAL_BOUNDS:
-        known = ", ".join(map(str, _REAL_BOUNDS))
+        known = ", ".join(ACTIVATIONS)
         raise InvalidError(f"the activation is {quoted(activation)}, but must be one of {known}")
     return _REAL_BOUNDS[activation]
 

@@ -6,25 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chef.errors import InvalidError
-from chef.kernels.pool_geometry import INT32_MAX, Geometry, trimmed
+from chef.kernels.pool_geometry import INT32_MAX, POOL_DTYPES, Geometry, trimmed
 from chef.kernels.windows import Window
 
 Array = NDArray[Any]
 
+ARGMAX_DTYPES = (*POOL_DTYPES, "float16", "float64", "uint16", "int32", "int64")
 _BAND_CELLS = 1 << 16
 
 
-def require_indices_fit(geometry: Geometry, include_batch: bool, index_bytes: int) -> None:
-    planes, height, width, channels = geometry.input_shape
-    cells = (planes if include_batch else 1) * height * width * channels
+def require_indices_fit(cells: int, index_bytes: int) -> None:
     if index_bytes == 4 and cells - 1 > INT32_MAX:
         raise InvalidError(f"int32 indices cannot address {cells} input cells")
 
 
 def argmax_pool(
-    x: Array, geometry: Geometry, include_batch: bool, index_dtype: np.dtype[Any]
+    x: Array, geometry: Geometry, span: int, index_dtype: np.dtype[Any]
 ) -> tuple[Array, Array]:
-    """The first of equal maxima wins, in row order. NaN wins only as a window's first cell."""
+    """The first of equal maxima wins, in row order. NaN wins only as a window's first cell.
+
+    Positions start again from 0 after `span` input cells: one image's, or all of them.
+    """
     values = np.empty(geometry.output_shape, x.dtype)
     indices = np.empty(geometry.output_shape, index_dtype)
     if not values.size:
@@ -41,7 +43,7 @@ def argmax_pool(
             part = rows._replace(length=len(cells), before=top - start, outputs=count)
             found = _positions(cells, part, columns)
             values[plane, first : first + count] = cells.take(found)
-            origin = top * row_cells + (plane * image.size if include_batch else 0)
+            origin = top * row_cells + plane * image.size % span
             indices[plane, first : first + count] = found + origin
     return values, indices
 

@@ -7,6 +7,7 @@ from chef.kernels.windows import AxisPadding, Window, place_window
 
 Pair = tuple[int, int]
 INT32_MAX = 2**31 - 1
+POOL_DTYPES = ("float32", "uint8", "int8", "int16")
 
 
 class Geometry(NamedTuple):

@@ -1,6 +1,7 @@
 """MAX_POOL_2D, AVERAGE_POOL_2D, L2_POOL_2D and the custom MaxPoolWithArgmax."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,15 +9,15 @@ import numpy as np
 
 from chef.errors import InvalidError, quoted
 from chef.kernels.activation import clamp_bounds
-from chef.kernels.argmax_pool import argmax_pool, require_indices_fit
-from chef.kernels.pool_geometry import Geometry, Pair, place_pool, require_sum_fits
+from chef.kernels.argmax_pool import ARGMAX_DTYPES, argmax_pool, require_indices_fit
+from chef.kernels.pool_geometry import POOL_DTYPES, Geometry, Pair, place_pool, require_sum_fits
 from chef.model.dtypes import TypeName
 from chef.ops.node import Node, Settings, Spec
 from chef.ops.registry import Kernel, Rule
 from chef.ops.rules._operands import kept_output, require_kernel, scale_and_zero_point
 
-_POOL_TYPES = ("FLOAT32", "UINT8", "INT8", "INT16")
-_ARGMAX_TYPES = (*_POOL_TYPES, "FLOAT16", "FLOAT64", "UINT16", "INT32", "INT64")
+_POOL_TYPES = tuple(name.upper() for name in POOL_DTYPES)
+_ARGMAX_TYPES = tuple(name.upper() for name in ARGMAX_DTYPES)
 _DTYPES = {name: np.dtype(name.lower()) for name in _POOL_TYPES}
 _MAGNITUDES: dict[TypeName, int] = {"UINT8": 255, "INT8": 128, "INT16": 32768}
 _INDEX_TYPES = {2: "INT32", 4: "INT64"}
@@ -123,8 +124,8 @@ def _flexbuffer_fields(content: bytes) -> dict[str, Any]:
     return fields
 
 
-def _read_argmax(node: Node) -> tuple[Geometry, bool, str]:
-    """The windows, whether indices count the batch, and their type."""
+def _read_argmax(node: Node) -> tuple[Geometry, int, str]:
+    """The windows, how many input cells the indices count through, and their type."""
     options = _argmax_options(bytes(node.operator.custom_options or b""))
     padding = options.padding, options.padding
     geometry = place_pool(node.input(0).shape, options.filter, options.stride, padding)
@@ -134,8 +135,9 @@ def _read_argmax(node: Node) -> tuple[Geometry, bool, str]:
         problem = f"its indices are {' or '.join(allowed)}, but output 1 is {declared}"
         raise InvalidError(problem, "type-mismatch")
     index_type = str(declared or allowed[-1])
-    require_indices_fit(geometry, options.include_batch, 4 if index_type == "INT32" else 8)
-    return geometry, options.include_batch, index_type
+    span = math.prod(geometry.input_shape[0 if options.include_batch else 1 :])
+    require_indices_fit(span, 4 if index_type == "INT32" else 8)
+    return geometry, span, index_type
 
 
 def _infer_argmax(node: Node) -> Sequence[Spec]:
@@ -148,9 +150,9 @@ def _infer_argmax(node: Node) -> Sequence[Spec]:
 
 def _prepare_argmax(node: Node, settings: Settings) -> Kernel:
     require_kernel(node, _ARGMAX_TYPES)
-    geometry, include_batch, index_type = _read_argmax(node)
+    geometry, span, index_type = _read_argmax(node)
     index_dtype = np.dtype(index_type.lower())
-    return lambda image: argmax_pool(image, geometry, include_batch, index_dtype)
+    return lambda image: argmax_pool(image, geometry, span, index_dtype)
 
 
 RULES = {
