@@ -5,6 +5,7 @@ Functions take integers or arrays that broadcast together, and give new int64 ar
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -74,15 +75,43 @@ def rounding_right_shift(x: ArrayLike, exponent: ArrayLike) -> Integers:
     return np.asarray((values + half - ((values < 0) & (places > 0))) >> places)
 
 
+def rescaler(
+    multiplier: ArrayLike, shift: ArrayLike, *, negatives_matter: bool = True
+) -> Callable[[NDArray[np.int32]], Integers]:
+    """`multiply_by_quantized_multiplier`, with its constants worked out once.
+
+    Without `negatives_matter`, a result below zero may come out one too high. That saves half the
+    work where a ReLU follows.
+    """
+    factor, places = np.asarray(multiplier, np.int64), np.asarray(shift, np.int64)
+    left, right = np.maximum(places, 0).astype(np.int32), np.minimum(np.maximum(-places, 0), 32)
+    shifts_left = bool(left.any())
+    # Both roundings add a half and round down, so one sum and one shift do for the two.
+    halves, total = (1 << 30) + ((np.int64(1) << right) >> 1 << 31), right + 31
+    ties_away = np.where(right > 0, np.int64(-1 << 31), np.int64(0))
+
+    def rescale(x: NDArray[np.int32]) -> Integers:
+        product = np.asarray(x << left if shifts_left else x).astype(np.int64)
+        product *= factor
+        if negatives_matter:
+            signs = product >> 63
+            signs &= ties_away
+            product += signs
+        product += halves
+        product >>= total
+        return product
+
+    return rescale
+
+
 def multiply_by_quantized_multiplier(
     x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike
 ) -> Integers:
     """The form for 32-bit values, which rounds twice: after the product and after the shift."""
-    places = np.asarray(shift, np.int64)
-    left = np.maximum(places, 0)
-    if left.any():
-        x = wrap_int32(np.asarray(x, np.int64) << left)
-    return rounding_right_shift(rounding_doubling_high_multiply(x, multiplier), left - places)
+    shape = np.broadcast(x, multiplier, shift).shape
+    values = np.empty(shape, np.int32)
+    values[...] = np.asarray(x)
+    return rescaler(multiplier, shift)(values)
 
 
 def multiply_by_quantized_multiplier_64(

@@ -9,9 +9,8 @@ import numpy as np
 from chef.errors import ChefError, did_you_mean, printable, quoted
 from chef.model import Graph, Model, Signature, dtypes
 from chef.model.dtypes import Array
-from chef.ops.node import ARITHMETICS, MAX_BYTES, MAX_ITERATIONS, Runtime, Settings
+from chef.ops.node import ARITHMETICS, MAX_BYTES, MAX_ITERATIONS, Runtime, Settings, frozen
 from chef.ops.program import Program, accepted_shape
-from chef.ops.step import frozen
 from chef.ops.structure import located, missing_kernel, reachable_graphs, refusal, tensor_name
 
 Inputs = Sequence[Any] | Mapping[str, Any]

@@ -49,6 +49,25 @@ class Settings(NamedTuple):
     max_iterations: int = MAX_ITERATIONS
     runtime: Runtime | None = None
 
+    @property
+    def shared(self) -> Runtime:
+        if self.runtime is None:
+            raise UnsupportedError("it runs only within an interpreter")
+        return self.runtime
+
+
+def require_memory(needed: int, settings: Settings) -> None:
+    if needed > settings.max_bytes:
+        problem = f"needs {needed:,} bytes, over the limit of {settings.max_bytes:,} (max_bytes)"
+        raise InvalidError(problem, "too-large")
+
+
+def frozen(values: Array) -> Array:
+    """A view that no kernel can write to, and that is copied before a caller gets it."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
 
 class ValueNeededError(UnsupportedError):
     """The rule needs the value of an input that is known only at run time."""

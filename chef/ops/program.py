@@ -8,9 +8,9 @@ import numpy as np
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Model, Tensor
 from chef.model.dtypes import Array
-from chef.ops.node import Settings, ValueNeededError
+from chef.ops.node import Settings, ValueNeededError, frozen, require_memory
 from chef.ops.registry import rule_for
-from chef.ops.step import KERNEL_ERRORS, Shape, Step, frozen, require_memory, size_in_bytes
+from chef.ops.step import KERNEL_ERRORS, Shape, Step, size_in_bytes
 from chef.ops.structure import located, missing_kernel, tensor_name
 
 

@@ -20,6 +20,10 @@ Count = int | tuple[int, int | None]
 """Exactly so many operands, or the least and the most."""
 
 
+ANY_TYPE: tuple[str, ...] = ()
+"""The `types` of an operator that only passes its inputs on."""
+
+
 class Rule(NamedTuple):
     """All that is known about one operator.
 

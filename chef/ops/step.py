@@ -9,7 +9,7 @@ import numpy as np
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Model, Tensor, dtypes
 from chef.model.dtypes import Array
-from chef.ops.node import Node, Settings, Spec, ValueNeededError
+from chef.ops.node import Node, Settings, Spec, ValueNeededError, frozen, require_memory
 from chef.ops.registry import Kernel, Rule
 from chef.ops.structure import located, refusal, tensor_name
 
@@ -32,12 +32,6 @@ class Plan(NamedTuple):
 def size_in_bytes(type: dtypes.TypeName, shape: Sequence[int]) -> int:
     dtype = dtypes.dtype_of(type)
     return math.prod(shape) * (1 if dtype is None else dtype.itemsize)
-
-
-def require_memory(needed: int, settings: Settings) -> None:
-    if needed > settings.max_bytes:
-        problem = f"needs {needed:,} bytes, over the limit of {settings.max_bytes:,} (max_bytes)"
-        raise InvalidError(problem, "too-large")
 
 
 class Step:
@@ -131,13 +125,6 @@ class Step:
             return refusal(self._model, [message])
         path = ("graphs", self._place[0], "operators", self._place[1])
         return located(self._model, path, message, getattr(error, "code", "invalid-operator"))
-
-
-def frozen(values: Array) -> Array:
-    """A view that no kernel can write to, and that is copied before a caller gets it."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
 
 
 def _spec(tensor: Tensor, shape: Shape, value: Array | None) -> Spec:

@@ -28,7 +28,7 @@ def missing_kernel(graph: Graph, operator: Operator) -> str | None:
     rule = rule_for(operator)
     if rule is None:
         return f"operator {operator.type}" if isinstance(operator.type, int) else operator.label
-    for index in operator.inputs[rule.main_input : rule.main_input + 1]:
+    for index in operator.inputs[rule.main_input : rule.main_input + 1] if rule.types else ():
         if 0 <= index < len(graph.tensors) and graph.tensors[index].type not in rule.types:
             return f"{operator.label} on {graph.tensors[index].type}"
     return None

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+
+import chef
+from chef.model import Quantization
+from tests.ops.differential import Const, Fed, Out, assert_agrees, ints, run
+from tests.ops.weighted import ACTIVATIONS, TOLERANCE, operands, pick, seeded, some
+
+FORMS = [
+    "FLOAT32 FLOAT32 FLOAT32",
+    "FLOAT32 FLOAT32 FLOAT32 fed",
+    "FLOAT32 INT8 FLOAT32 per-channel",
+    "UINT8 UINT8 INT32",
+    "INT8 INT8 INT32",
+    "INT8 INT8 INT32 per-channel",
+    "INT8 INT8 INT32 per-channel fed",
+    "INT16 INT8 INT64 per-channel",
+]
+
+
+def window_options(rng, dilated=True):
+    options = {
+        "padding": pick(rng, "SAME", "VALID"),
+        "stride_h": some(rng, 1, 3),
+        "stride_w": some(rng, 1, 3),
+        "fused_activation_function": pick(rng, *ACTIVATIONS),
+    }
+    if dilated:
+        options |= {"dilation_h_factor": some(rng, 1, 2), "dilation_w_factor": some(rng, 1, 2)}
+    return options
+
+
+def image(rng, channels):
+    return some(rng, 1, 3), some(rng, 7, 12), some(rng, 7, 12), channels
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *FORMS,
+        "FLOAT32 INT8 FLOAT32",
+        "FLOAT32 INT4 FLOAT32 per-channel",
+        "INT8 INT4 INT32 per-channel",
+        "INT16 INT4 INT64 per-channel",
+        "INT16 INT8 INT32 per-channel",
+    ],
+)
+def test_convolution(form):
+    rng = seeded(form)
+    for _ in range(25):
+        groups = 1 if form == "FLOAT32 INT8 FLOAT32" else pick(rng, 1, 1, 2, 3)
+        depth, options = some(rng, 1, 5), window_options(rng)
+        filters = (groups * some(rng, 2, 4), some(rng, 1, 4), some(rng, 1, 4), depth)
+        *inputs, output = operands(rng, form, image(rng, groups * depth), filters, 0)
+        if form.startswith("INT16 INT8 INT32"):
+            options["quantized_bias_type"] = "INT32"
+        assert_agrees("CONV_2D", inputs, output, **TOLERANCE, **options)
+
+
+@pytest.mark.parametrize(
+    "form", [*FORMS, "INT8 INT4 INT32 per-channel", "FLOAT32 FLOAT32 none", "INT8 INT8 none"]
+)
+def test_depthwise(form):
+    rng = seeded(form)
+    for _ in range(25):
+        depth, multiplier = some(rng, 1, 5), some(rng, 1, 3)
+        filters = (1, some(rng, 1, 4), some(rng, 1, 4), depth * multiplier)
+        *inputs, output = operands(rng, form, image(rng, depth), filters, 3)
+        inputs = [operand for operand in inputs if operand is not None]
+        options = window_options(rng) | {"depth_multiplier": multiplier}
+        assert_agrees("DEPTHWISE_CONV_2D", inputs, output, **TOLERANCE, **options)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [*FORMS, "FLOAT32 INT8 FLOAT32", "INT16 INT8 none", "INT16 INT8 INT32", "INT8 INT8 none"],
+)
+def test_transposed(form):
+    rng = seeded(form)
+    for _ in range(25):
+        options, size = window_options(rng, dilated=False), image(rng, some(rng, 1, 4))
+        filters = (size[3], some(rng, 1, 4), some(rng, 1, 4), some(rng, 1, 5))
+        inner = [
+            -(-(length - (taps - 1) * (options["padding"] == "VALID")) // options[stride])
+            for length, taps, stride in zip(size[1:], filters[1:], ("stride_h", "stride_w"))
+        ]
+        x, weights, bias, output = operands(rng, form, (size[0], *inner, filters[3]), filters, 0)
+        sizes = pick(rng, ints(*size), np.array(size, np.int32))
+        if form == "INT16 INT8 INT32":
+            options["quantized_bias_type"] = "INT32"
+        inputs = [sizes, weights, x] + ([bias] if bias else [])
+        assert_agrees("TRANSPOSE_CONV", inputs, output, **TOLERANCE, **options)
+
+
+@pytest.mark.parametrize("form", ["FLOAT32 FLOAT32 FLOAT32", "INT8 INT8 INT32 per-channel"])
+@pytest.mark.parametrize("shape", [(2, 75, 61, 24), (50, 9, 9, 24), (1, 3, 1500, 24)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_inputs_of_many_blocks(form, shape, stride):
+    rng, options = seeded(form), {"stride_h": stride, "stride_w": stride}
+    *inputs, output = operands(rng, form, shape, (40, 3, 2, 24), 0)
+    assert_agrees("CONV_2D", inputs, output, **TOLERANCE, **options)
+    *inputs, output = operands(rng, form, shape, (1, 3, 3, 48), 3)
+    assert_agrees("DEPTHWISE_CONV_2D", inputs, output, **TOLERANCE, **options)
+
+
+def test_sums_beyond_float32_stay_exact():
+    rng, depth = seeded("large"), 4000
+    x = Fed(rng.integers(100, 128, (1, 4, 4, depth), np.int8), Quantization(1.0, -128))
+    x.values[...] = x.values[0, 0, 0]
+    x.values[..., 0] = np.arange(16).reshape(4, 4)
+    weights = rng.integers(100, 128, (1, 1, 1, depth), np.int8)
+    weights[..., 0] = 1
+    total = (x.values[0, 0, 0].astype(int) + 128) @ weights.ravel().astype(int)
+    inputs = [
+        x,
+        Const(weights, Quantization(1.0, 0)),
+        Const(np.int32([-total]), Quantization(1, 0)),
+    ]
+    output = Out("INT8", Quantization(1.0, 0))
+    (result,) = assert_agrees("CONV_2D", inputs, output, stride_h=1, stride_w=1)
+    assert result.ravel().tolist() == list(range(16))
+
+
+def test_an_empty_batch():
+    inputs = [np.zeros((0, 4, 4, 2), np.float32), Const(np.ones((3, 1, 1, 2), np.float32))]
+    assert run("CONV_2D", inputs, "FLOAT32", stride_h=1, stride_w=1)[0].shape == (0, 4, 4, 3)
+
+
+@pytest.mark.parametrize(
+    ("filters", "bias", "options", "message"),
+    [
+        ((3, 1, 1, 3), 3, {}, "input has 4 channels, its filter 3"),
+        ((3, 1, 1, 2), 3, {}, "3 filters do not divide into 2 groups"),
+        ((3, 1, 4), 3, {}, "filter must have rank 4"),
+        ((3, 1, 1, 4), 2, {}, "bias has 2 values for 3"),
+        ((3, 1, 1, 4), 3, {"stride_h": 0}, "stride height is 0"),
+        ((3, 3, 3, 4), 3, {"dilation_h_factor": 2**30}, "max_bytes"),
+    ],
+)
+def test_refusals(filters, bias, options, message):
+    inputs = [np.zeros(shape, np.float32) for shape in ((1, 4, 4, 4), filters, bias)]
+    with pytest.raises(chef.ChefError, match=f"CONV_2D: .*{message}"):
+        run("CONV_2D", inputs, "FLOAT32", **{"stride_h": 1, "stride_w": 1} | options)
