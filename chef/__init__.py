@@ -7,15 +7,33 @@ from chef.errors import ChefError, Finding
 
 if TYPE_CHECKING:
     from chef import kernels
+    from chef.fixtures.folder import make_fixtures
+    from chef.fixtures.suite import load_suite
     from chef.model import Buffer, Graph, Model, Operator, Options, Quantization, Signature, Tensor
     from chef.ops.interpreter import Interpreter
-    from chef.tools.storage import load, save, to_bytes
+    from chef.tools.check import check
+    from chef.tools.convert import convert
+    from chef.tools.diff import diff
+    from chef.tools.extract import extract
+    from chef.tools.infer import infer_shapes
+    from chef.tools.storage import from_recipe, load, save, to_bytes, to_recipe
+    from chef.tools.summary import info
+    from chef.tools.verify import verify
 
 # Imported on first use, so that `--help` and the pytest plugin load nothing heavy.
 _HOMES = {
     "chef.model": "Buffer Graph Model Operator Options Quantization Signature Tensor",
     "chef.ops.interpreter": "Interpreter",
-    "chef.tools.storage": "load save to_bytes",
+    "chef.tools.check": "check",
+    "chef.tools.convert": "convert",
+    "chef.tools.diff": "diff",
+    "chef.tools.extract": "extract",
+    "chef.tools.summary": "info",
+    "chef.fixtures.folder": "make_fixtures",
+    "chef.fixtures.suite": "load_suite",
+    "chef.tools.infer": "infer_shapes",
+    "chef.tools.storage": "from_recipe load save to_bytes to_recipe",
+    "chef.tools.verify": "verify",
 }
 
 __all__ = [
@@ -30,10 +48,21 @@ __all__ = [
     "Quantization",
     "Signature",
     "Tensor",
+    "check",
+    "convert",
+    "diff",
+    "extract",
+    "from_recipe",
+    "infer_shapes",
+    "info",
     "kernels",
     "load",
+    "load_suite",
+    "make_fixtures",
     "save",
     "to_bytes",
+    "to_recipe",
+    "verify",
 ]
 
 

@@ -74,6 +74,11 @@ class ChefError(Exception):
         super().__init__(message)
         self.findings = tuple(findings)
 
+    def cause(self) -> str:
+        """The error on one line, without files and places."""
+        messages = (finding.message for finding in self.findings[:MOST_SHOWN])
+        return "; ".join(dict.fromkeys(messages)) or str(self)
+
     @classmethod
     def of(cls, findings: Sequence[Finding], most: int = MOST_SHOWN) -> ChefError:
         lines = [str(finding) for finding in findings[:most]]

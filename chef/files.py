@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import BinaryIO
 
-from chef.errors import ChefError
+from chef.errors import ChefError, printable
 
 StrPath = str | os.PathLike[str]
 Bytes = bytes | memoryview
@@ -26,7 +26,7 @@ def reporting(path: StrPath) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise ChefError(f"{os.fspath(path)}: {error.strerror or error}") from None
+        raise ChefError(f"{printable(os.fspath(path))}: {error.strerror or error}") from None
 
 
 def read(path: StrPath) -> memoryview:
@@ -35,6 +35,11 @@ def read(path: StrPath) -> memoryview:
         if os.fstat(file.fileno()).st_size < _MAP_FROM:
             return memoryview(file.read())
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def refuse_lfs_pointer(data: Bytes, name: str) -> None:
+    if bytes(data[:64]).startswith(b"version https://git-lfs"):
+        raise ChefError(f"{name}: this is a Git LFS pointer, not the file; run `git lfs pull`")
 
 
 def write(files: Mapping[str, Content]) -> None:

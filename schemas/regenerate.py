@@ -75,6 +75,12 @@ def derived_files() -> Iterator[tuple[Path, str | bytes]]:
     recipe = HERE / "recipe.proto"
     yield recipe, messages.filled_recipe_proto(recipe.read_text(encoding="utf-8"), formats)
     yield PACKAGE / "recipe/recipe.desc", descriptors()
+    # The package reads the files above as it is imported, so this cannot happen sooner.
+    sys.path.insert(0, str(PACKAGE.parent))
+    from chef.recipe.json_schema import json_schema
+
+    lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in json_schema().items())
+    yield HERE / "recipe.schema.json", "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def main() -> None:

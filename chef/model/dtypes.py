@@ -94,11 +94,16 @@ def decode(raw: Raw, type: TypeName, shape: Sequence[int]) -> Array:
     return raw.view(dtype).reshape(shape)
 
 
+def bytes_of(values: Array) -> Raw:
+    """An array's memory in C order, copied only if it lies otherwise."""
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
 def encode(values: Array, type: TypeName) -> Raw:
     """The bytes that store an array, which must already have the type's dtype."""
     if type == "STRING":
         return _encode_strings(values)
-    flat = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    flat = bytes_of(values)
     if bits := PACKED_BITS.get(type):
         packed = np.zeros(-(-flat.size * bits // 8), np.uint8)
         for position in range(8 // bits):

@@ -45,6 +45,14 @@ class Operator:
         """What people call it: its type, or a custom operator's own name."""
         return (self.type == "CUSTOM" and self.custom_code) or str(self.type)
 
+    def called_graphs(self) -> list[int]:
+        called: list[int] = []
+        for options in filter(None, (self.options, self.second_options)):
+            for name in options.graph_fields:
+                value = getattr(options, name)
+                called += value if isinstance(value, tuple) else [value]
+        return called
+
 
 @dataclass(slots=True, eq=False)
 class Graph:

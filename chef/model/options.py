@@ -17,6 +17,8 @@ class Options:
     table: ClassVar[str]
     fields: ClassVar[dict[str, Field]]
     defaults: ClassVar[dict[str, Any]]
+    # The fields that hold the numbers of graphs to call.
+    graph_fields: ClassVar[tuple[str, ...]]
 
     @staticmethod
     def of(table: str, /, **values: Any) -> "Options":
@@ -66,4 +68,5 @@ def _class_for(table: str) -> type[Options]:
         for name, field in fields.items()
     }
     members = {**defaults, "table": table, "fields": fields, "defaults": defaults}
+    members["graph_fields"] = tuple(n for n in fields if "subgraph" in n or "computations" in n)
     return type(table, (Options,), members)

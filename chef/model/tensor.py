@@ -124,8 +124,12 @@ class Tensor:
         """
         if self.buffer is None:
             return None
-        shape = (self.sparsity.stored_count(),) if self.sparsity else self.shape or ()
-        values = dtypes.decode(self.buffer.raw, self.type, shape)
+        raw, shape = self.buffer.raw, self.shape or ()
+        if self.sparsity:
+            # ONE pads a sparse tensor's values to its dense size.
+            shape = (self.sparsity.stored_count(),)
+            raw = raw[: dtypes.byte_size(self.type, shape[0])]
+        values = dtypes.decode(raw, self.type, shape)
         values.flags.writeable = False
         return values
 

@@ -1,0 +1,216 @@
+"""What the commands share: errors, output, and the options for reading a file.
+
+Nothing heavy is imported at the top of any module here, so that `--help` is instant.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from chef.errors import ChefError, printable
+from chef.recipe.limits import MAX_BYTES
+
+if TYPE_CHECKING:
+    from chef.files import Content
+    from chef.model import Model
+
+_Item = TypeVar("_Item")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
+
+FILE = click.Path(readable=False)
+
+
+class Command(click.Command):
+    """Ends with one message and status 1 on bad input.
+
+    The `variadic` options take several values after one flag, which click alone cannot do.
+    """
+
+    def __init__(self, *args: Any, variadic: Sequence[str] = (), **kwargs: Any) -> None:
+        kwargs.setdefault("context_settings", {"help_option_names": ["-h", "--help"]})
+        super().__init__(*args, **kwargs)
+        self._variadic = variadic
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        flag = None
+        for argument in args:
+            if argument.startswith("-") or argument.endswith(_MODEL_FILES):
+                flag = argument if argument in self._variadic else None
+            elif flag and spread[-1] != flag:
+                spread.append(flag)
+            spread.append(argument)
+        return super().parse_args(ctx, spread)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reporting_errors():
+            return super().invoke(ctx)
+
+
+_MODEL_FILES = (".tflite", ".circle", ".recipe", ".yaml", ".yml")
+
+
+@contextlib.contextmanager
+def reporting_errors() -> Iterator[None]:
+    import signal
+
+    # As an exception, so that temporary files are removed when CI cancels a job.
+    with contextlib.suppress(ValueError):  # only the main thread may do this
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except ChefError as error:
+        complain(error)
+        sys.exit(1)
+    except MemoryError:
+        say("error: there is not enough memory for this")
+        sys.exit(1)
+
+
+def error_text(error: ChefError) -> str:
+    return str(error) if error.findings else f"error: {printable(str(error))}"
+
+
+def complain(error: ChefError) -> None:
+    say(error_text(error))
+
+
+def say(message: object) -> None:
+    click.echo(str(message), err=True)
+
+
+def show(result: object) -> None:
+    """Print a result. It is UTF-8 whatever the locale, since it may be a recipe."""
+    write_out(f"{result}\n".encode("utf-8", "backslashreplace"))
+
+
+def show_json(value: Any) -> None:
+    import json
+
+    show(json.dumps(value, indent=2))
+
+
+def write_out(content: Content) -> None:
+    from chef import files
+
+    with files.reporting("standard output"):
+        sys.stdout.flush()
+        files.emit(content, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+def write_files(contents: dict[str, Content], *sources: Model) -> None:
+    """Write outputs, unless one of them is a file that the models were read from."""
+    from chef import files
+
+    inputs = [path for m in sources for path in (m.origin.file, *m.origin.companions) if path]
+    for path in contents:
+        refuse_overwriting(path, inputs)
+    files.write(contents)
+
+
+def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
+    if os.path.isfile(output) and any(
+        os.path.exists(path) and os.path.samefile(path, output) for path in inputs
+    ):
+        raise ChefError(f"{output} is an input of this command; choose another output")
+
+
+def progress(items: Iterable[_Item], length: int, label: str) -> Iterator[_Item]:
+    if length < 20 or not sys.stderr.isatty():
+        yield from items
+        return
+    with click.progressbar(items, length, label=label, file=sys.stderr, show_pos=True) as bar:
+        yield from bar
+
+
+def _byte_count(_context: click.Context, _option: click.Parameter, text: str) -> int:
+    number = text.upper().removesuffix("B").removesuffix("I")
+    unit = number[-1:] if number[-1:] in _UNITS else ""
+    if not number.removesuffix(unit).isdecimal():
+        raise click.BadParameter("give a number of bytes, such as 500000, 512M or 16G")
+    return int(number.removesuffix(unit)) << _UNITS[unit]
+
+
+class Loader(functools.partial["Model"]):
+    """`chef.load` with the command line's choices."""
+
+    @property
+    def seed(self) -> int:
+        return int(self.keywords["seed"])
+
+    @property
+    def max_bytes(self) -> int:
+        return int(self.keywords["max_bytes"])
+
+
+def load_file(path: str, **choices: Any) -> Model:
+    """Load a file, saying which unknown fields were dropped. `-` is a recipe on standard input."""
+    from chef.tools import storage
+
+    if path == "-":
+        choices.pop("drop_unknown", None)
+        return storage.from_recipe(sys.stdin.buffer.read(), "text", name="<stdin>", **choices)
+    model = storage.load(path, **choices)
+    if model.origin.locate is None:
+        for finding in model.origin.placed(model.origin.findings):
+            say(finding)
+        model.origin = model.origin._replace(findings=())
+    return model
+
+
+def reads_files(command: _Function) -> _Function:
+    """Add the options for reading a model or recipe; the command gets them as `load`."""
+
+    @click.option("--seed", default=0, metavar="N", help="Seed for random values.  [default: 0]")
+    @click.option(
+        "--data-dir",
+        "data_dirs",
+        multiple=True,
+        type=click.Path(exists=True, file_okay=False),
+        help="Another folder that file fillers may read.",
+    )
+    @click.option(
+        "--max-bytes",
+        default=f"{MAX_BYTES >> 30}G",
+        callback=_byte_count,
+        metavar="SIZE",
+        show_default=True,
+        help="Limit on the bytes that a recipe generates or a run holds.",
+    )
+    @click.option(
+        "--drop-unknown", is_flag=True, help="Leave out fields that no schema here knows."
+    )
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> Any:
+        names = ("seed", "data_dirs", "max_bytes", "drop_unknown")
+        choices = {name: arguments.pop(name) for name in names}
+        return command(load=Loader(load_file, **choices), **arguments)
+
+    return wrapped  # type: ignore[return-value]
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Processes to use.  [default: all cores, for a large batch]",
+)
+against_option = click.option(
+    "--against", type=click.Choice(["litert"]), help="Compare with LiteRT's reference kernels."
+)
+arithmetic_option = click.option(
+    "--arithmetic",
+    type=click.Choice(["litert", "tflm"]),
+    help="Round as LiteRT or as TFLite Micro does.  [default: litert]",
+)

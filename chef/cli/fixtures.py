@@ -1,0 +1,144 @@
+"""The fixtures command."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from chef.cli import common
+from chef.cli.common import FILE, Command, Loader
+from chef.errors import MOST_SHOWN, printable
+
+_Callback = Callable[[click.Context, click.Parameter, Sequence[str]], list[str]]
+
+
+def _words(*choices: str) -> _Callback:
+    def split(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
+        words = [word.strip() for text in given for word in text.split(",")]
+        if choices and not set(words) <= set(choices):
+            raise click.BadParameter(f"choose from {', '.join(choices)}")
+        return list(dict.fromkeys(words))
+
+    return split
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("give I/N, with I from 1 to N")
+    return int(found[1]), int(found[2])
+
+
+@click.command(cls=Command, variadic=["-i", "--input"], short_help="Make test fixtures for CI.")
+@click.argument("source", metavar="SUITE|MODEL", type=FILE)
+@click.option("-o", "--output", metavar="DIR", required=True, type=FILE, help="The folder.")
+@click.option(
+    "--emit",
+    metavar="npy,bin,c,h5",
+    multiple=True,
+    callback=_words("npy", "bin", "c", "h5"),
+    help="Forms of the data; npy is always written.",
+)
+@click.option("--check", is_flag=True, help="Write nothing; fail if DIR is stale or damaged.")
+@common.against_option
+@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Do one part of N.")
+@common.jobs_option
+@common.arithmetic_option
+@click.option(
+    "--samples", type=click.IntRange(0, 10_000), metavar="N", help="Seeded samples a case."
+)
+@click.option(
+    "--patterns",
+    metavar="min,max,ties,ramp,impulse",
+    multiple=True,
+    callback=_words("min", "max", "ties", "ramp", "impulse"),
+    help="Edge patterns to add as samples.",
+)
+@click.option(
+    "--op",
+    "types",
+    metavar="TYPE",
+    multiple=True,
+    callback=_words(),
+    help="Only such layers of MODEL.",
+)
+@click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="IN.npz|IN.npy...",
+    multiple=True,
+    type=FILE,
+    help="Inputs for MODEL, in place of seeded ones.",
+)
+@common.reads_files
+def fixtures(
+    source: str,
+    output: str,
+    emit: list[str],
+    check: bool,
+    against: str | None,
+    shard: tuple[int, int],
+    jobs: int | None,
+    types: list[str],
+    inputs: tuple[str, ...],
+    load: Loader,
+    **sampling: Any,
+) -> None:
+    """Write models, inputs and golden outputs: for each case of SUITE, or each layer of MODEL."""
+    from chef.fixtures.folder import make_fixtures
+
+    chosen = {name: value for name, value in sampling.items() if value not in (None, [])}
+    if (
+        click.get_current_context().get_parameter_source("seed")
+        != click.core.ParameterSource.DEFAULT
+    ):
+        chosen["seed"] = load.seed
+    result = make_fixtures(
+        _plans(source, load, chosen, types, inputs),
+        output,
+        emit=emit or None,
+        check=check,
+        against_litert=bool(against),
+        shard=shard,
+        jobs=jobs,
+        progress=lambda outcomes, count: common.progress(outcomes, count, "cases"),
+    )
+    for name, reason in result.skipped:
+        common.say(printable(f"skipped {name}: {reason}"))
+    for name, warning in result.warnings[:MOST_SHOWN]:
+        common.say(printable(f"warning: {name}: {warning}"))
+    if len(result.warnings) > MOST_SHOWN:
+        common.say(f"and {len(result.warnings) - MOST_SHOWN} more warnings")
+    if result.differences:
+        common.show("\n".join(map(printable, result.differences)))
+        common.say(f"{printable(output)} is stale or damaged; run again without --check")
+        sys.exit(1)
+    notes = [f"{result.cases} case(s) {'up to date' if check else 'written'}"]
+    notes += [f"{len(result.skipped)} skipped"] * bool(result.skipped)
+    notes += ["LiteRT agrees with every golden"] * bool(against)
+    common.say(", ".join(notes))
+
+
+def _plans(
+    source: str, load: Loader, chosen: dict[str, Any], types: list[str], inputs: tuple[str, ...]
+) -> Sequence[Any]:
+    from chef.fixtures.case import Sampling
+    from chef.fixtures.suite import is_suite, load_suite
+    from chef.recipe.reader import Cooking
+
+    if not is_suite(source):
+        from chef.fixtures.layers import layer_cases
+
+        sampling = Sampling(samples=0 if inputs else 1)._replace(**chosen)
+        if not inputs and not sampling.names():
+            raise click.UsageError("the cases would have no samples")
+        return layer_cases(load(source), sampling, types, inputs)
+    if types or inputs:
+        raise click.UsageError("--op and --input are for a model; a suite says these things itself")
+    suite = load_suite(source, Cooking(0, load.keywords["data_dirs"], load.max_bytes), chosen)
+    for warning in suite.warnings:
+        common.say(warning)
+    return suite.cases

@@ -1,0 +1,100 @@
+"""The run command."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+import click
+
+from chef.cli import common
+from chef.cli.common import FILE, Command, Loader
+from chef.errors import ChefError, printable
+
+if TYPE_CHECKING:
+    from chef.model.dtypes import Array
+
+_PRINTED_VALUES = 200
+
+
+@click.command(cls=Command, variadic=["-i", "--input"], short_help="Run a model or recipe.")
+@click.argument("file", type=FILE)
+@click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="IN.npz|IN.npy...",
+    multiple=True,
+    type=FILE,
+    help="One .npz by name, or an .npy for each input.  [default: seeded values]",
+)
+@click.option("-o", "--output", metavar="OUT.npz", type=FILE, help="Save instead of printing.")
+@click.option("--all", "everything", is_flag=True, help="Give the inputs and inner tensors too.")
+@click.option("--signature", metavar="KEY", help="Run this signature, and use its names.")
+@common.arithmetic_option
+@click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all cores]")
+@click.option("--max-iterations", type=click.IntRange(0), metavar="N", help="Limit on loop passes.")
+@common.reads_files
+def run(
+    file: str,
+    inputs: tuple[str, ...],
+    output: str | None,
+    everything: bool,
+    signature: str | None,
+    arithmetic: str | None,
+    threads: int | None,
+    max_iterations: int | None,
+    load: Loader,
+) -> None:
+    """Run a model or recipe in the NumPy interpreter. A model with errors is refused."""
+    from chef.ops.interpreter import Interpreter
+    from chef.ops.node import MAX_ITERATIONS
+    from chef.recipe.array_files import write_npz
+    from chef.recipe.labels import labels_of
+    from chef.tools.check import check
+    from chef.tools.inputs import input_tensors, inputs_from_files, seeded_inputs
+
+    if output and not output.lower().endswith(".npz"):
+        raise click.UsageError("the output's extension must be .npz")
+    model = load(file)
+    if errors := [finding for finding in check(model) if finding.severity == "error"]:
+        raise ChefError.of(errors)
+    interpreter = Interpreter(
+        model,
+        threads,
+        arithmetic=arithmetic or "litert",
+        signature=signature,
+        max_bytes=load.max_bytes,
+        max_iterations=MAX_ITERATIONS if max_iterations is None else max_iterations,
+    )
+    graph = interpreter.graph
+    labels = labels_of(graph)
+    public = {
+        index: name
+        for entry in model.signatures
+        if model.graphs[entry.graph] is graph and signature in (None, entry.key)
+        for name, index in (*entry.inputs, *entry.outputs)
+    }
+    if inputs:
+        names = [(labels[index], public.get(index)) for index in graph.inputs]
+        values = inputs_from_files(inputs, input_tensors(graph), names)
+    else:
+        values = seeded_inputs(graph, load.seed, load.max_bytes)
+    if everything:
+        results = {labels[index]: value for index, value in interpreter.run_all(values).items()}
+    else:
+        keys = [(signature and public.get(index)) or labels[index] for index in graph.outputs]
+        results = dict(zip(keys, interpreter.run(values)))
+    if output:
+        common.refuse_overwriting(output, inputs)
+        common.write_files({output: functools.partial(write_npz, results)}, model)
+    else:
+        for name, value in results.items():
+            common.show(_described(name, value))
+
+
+def _described(name: str, value: Array) -> str:
+    import numpy as np
+
+    body = np.array2string(value, threshold=_PRINTED_VALUES, separator=", ", max_line_width=100)
+    return f"{printable(name)}: {value.dtype} {list(value.shape)}\n{body}"

@@ -1,0 +1,164 @@
+"""Custom operators' options: FlexBuffer maps as plain values, and ONE's eight built-in maps."""
+
+import re
+from typing import Any
+
+from chef.recipe import scalars
+from chef.recipe.message import Tree, enum_members, fields_of
+from chef.recipe.source import Quoted
+
+LARGEST_READABLE = 1 << 14
+_DEEPEST = 16
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|0x[\da-fA-F]+)")
+_FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|\.inf|\.nan)", re.IGNORECASE)
+_WORDS = {"true": True, "false": False, "null": None, "~": None}
+
+_FIXED_MAPS = {
+    "AddV2": {"T": 0},
+    "Erf": {"T": 0},
+    "BroadcastTo": {"T": 0, "Tidx": 2},
+    "MatrixBandPart": {"T": 0, "Tindex": 4},
+}
+
+
+def ones_map(custom_code: str | None, options: Tree) -> dict[str, Any] | None:
+    """The map that ONE writes for this custom operator, from its options message."""
+
+    def flags(*names: str) -> dict[str, Any]:
+        return {name: options.get(name, False) for name in names}
+
+    if custom_code == "All":
+        return {"Tidx": 2, **flags("keep_dims")}
+    if custom_code == "BatchMatMulV2":
+        return {**flags("adj_x", "adj_y"), "T": 0}
+    if custom_code == "MatMul":
+        return {**flags("transpose_a", "transpose_b"), "T": 0}
+    if custom_code == "MaxPoolWithArgmax":
+        given = {n: f.default for n, f in fields_of("MaxPoolWithArgmaxOptions").items()} | options
+        return {
+            "ksize": [1, given["filter_height"], given["filter_width"], 1],
+            "strides": [1, given["stride_h"], given["stride_w"], 1],
+            "Targmax": enum_members("TensorType").get(given["output_type"], given["output_type"]),
+            "padding": given["padding"],
+            **flags("include_batch_in_index"),
+            "T": 0,
+        }
+    return _FIXED_MAPS.get(custom_code or "")
+
+
+def ones_options(custom_code: str | None, raw: bytes, values: dict[str, Any]) -> Tree | None:
+    """The options message from which ONE's map comes out as these bytes, if there is one."""
+    options: Tree = {name: value for name, value in values.items() if isinstance(value, bool)}
+    try:
+        if custom_code == "MaxPoolWithArgmax":
+            types = {number: name for name, number in enum_members("TensorType").items()}
+            sizes = [*values["ksize"][1:3], *values["strides"][1:3]]
+            names = ["filter_height", "filter_width", "stride_h", "stride_w"]
+            options |= {n: scalars.PARSERS["int32"](repr(s)) for n, s in zip(names, sizes)}
+            options["padding"] = {"SAME": "SAME", "VALID": "VALID"}[values["padding"]]
+            options["output_type"] = types[values["Targmax"]]
+    except (KeyError, TypeError, ValueError):
+        return None
+    expected = ones_map(custom_code, options)
+    return options if expected is not None and encode(expected) == raw else None
+
+
+def encode(value: Any) -> bytes:
+    """Keys keep their order, and lists of numbers are typed vectors, as TensorFlow writes them."""
+    from flatbuffers import flexbuffers
+
+    builder = flexbuffers.Builder()
+
+    def add(item: Any) -> None:
+        if isinstance(item, dict):
+            with builder.Map():
+                for key, inner in item.items():
+                    if not key.isascii() or "\0" in key:
+                        raise ValueError(f"the custom option's key {key!r} must be ASCII")
+                    builder.Key(key)
+                    add(inner)
+        elif isinstance(item, list) and {type(inner) for inner in item} in ({int}, {float}):
+            builder.TypedVectorFromElements(item)
+        elif isinstance(item, list):
+            with builder.Vector():
+                for inner in item:
+                    add(inner)
+        else:
+            builder.Add(item)
+
+    add(value)
+    return bytes(builder.Finish())
+
+
+def readable(raw: bytes) -> dict[str, Any] | None:
+    """The map that encodes to exactly these bytes, if both spellings can write it."""
+    from flatbuffers import flexbuffers
+
+    if len(raw) > LARGEST_READABLE:
+        return None
+    # Foreign bytes can describe a cycle or a huge tree; a true map has fewer values than bytes.
+    budget = iter(range(len(raw)))
+
+    def plain(ref: Any, depth: int) -> Any:
+        next(budget)
+        if ref.IsMap or ref.IsVector or ref.IsTypedVector:
+            items = ref.AsMap if ref.IsMap else ref.AsVector if ref.IsVector else ref.AsTypedVector
+            if depth > _DEEPEST or not len(items):
+                raise ValueError
+            values = [plain(items[i], depth + 1) for i in range(len(items))]
+            if not ref.IsMap:
+                return values
+            keys = [items.Keys[i].AsKey for i in range(len(values))]
+            # A map lists its keys sorted, but stores them in the order of their writing.
+            return dict(sorted(zip(keys, values), key=lambda e: raw.find(e[0].encode() + b"\0")))
+        if not (ref.IsNull or ref.IsBool or ref.IsInt or ref.IsFloat or ref.IsString):
+            raise ValueError
+        value = ref.Value
+        if value != value:
+            raise ValueError
+        return value
+
+    try:
+        values = plain(flexbuffers.GetRoot(raw), 0)
+        usable = isinstance(values, dict) and "<<" not in repr(values)
+        return values if usable and encode(values) == raw else None
+    except Exception:  # the library reports foreign bytes with many exception types
+        return None
+
+
+def from_yaml(raw: Any) -> Any:
+    """No field gives these scalars a type, so their looks do, by YAML 1.2's rules."""
+    if isinstance(raw, dict):
+        return {str(key): from_yaml(value) for key, value in raw.items()}
+    if isinstance(raw, list):
+        return [from_yaml(item) for item in raw]
+    if raw is None or isinstance(raw, Quoted):
+        return raw if raw is None else str(raw)
+    if _INTEGER.fullmatch(raw):
+        return scalars.PARSERS["int64"](raw)
+    return scalars.parse_double(raw) if _FLOAT.fullmatch(raw) else _WORDS.get(raw.lower(), raw)
+
+
+def from_message(tree: Tree) -> Any:
+    """The value that a FlexValue message spells."""
+    said = [name for name in tree if name != "key"]
+    if len(said) > 1:
+        raise ValueError(f"a custom option is one thing, not {' and '.join(said)}")
+    if "entry" in tree:
+        entries = {entry.get("key", ""): from_message(entry) for entry in tree["entry"]}
+        if len(entries) < len(tree["entry"]):
+            raise ValueError("two custom options have the same key")
+        return entries
+    if "item" in tree:
+        return [from_message(item) for item in tree["item"]]
+    return tree[said[0]] if said else None
+
+
+def to_message(value: Any) -> Tree:
+    if isinstance(value, dict):
+        return {"entry": [{"key": key, **to_message(inner)} for key, inner in value.items()]}
+    if isinstance(value, list):
+        return {"item": [to_message(item) for item in value]}
+    return (
+        {} if value is None else {"string" if type(value) is str else type(value).__name__: value}
+    )

@@ -1,0 +1,13 @@
+"""Line breaking for both printers."""
+
+from collections.abc import Sequence
+
+WIDTH = 100
+
+
+def wrapped(words: Sequence[str], indent: str, separator: str) -> list[str]:
+    """Lines that hold equally many words, so that changing one value changes one line."""
+    if not words:
+        return []
+    count = max(1, (WIDTH - len(indent)) // (max(map(len, words)) + len(separator)))
+    return [indent + separator.join(words[i : i + count]) for i in range(0, len(words), count)]

@@ -1,0 +1,182 @@
+"""YAML to dictionaries, lists and strings. Scalars stay text: their field gives them a type."""
+
+import binascii
+from typing import Any, NoReturn
+
+import yaml
+from yaml import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+
+from chef.errors import Path, Place, quoted
+from chef.recipe.limits import MAX_ALIAS_GROWTH, MAX_DEPTH
+from chef.recipe.scalars import decode_text
+from chef.recipe.source import Locator, Quoted, Source
+
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_STANDARD_TAG + tag for tag in ("int", "float", "bool", "null", "map", "seq")}
+
+
+def parse(source: Source) -> Any:
+    try:
+        return _Parser(source).document()
+    except yaml.MarkedYAMLError as error:
+        problem = ", ".join(filter(None, [error.problem, error.context]))
+        place = _place(source.text.split("\n"), error.problem_mark)
+        hint = "; YAML is indented with spaces, not tabs" if "\t" in place.source_line else ""
+        source.fail(place, "syntax", problem + hint)
+    except yaml.reader.ReaderError as error:
+        offset = len(source.text.encode()[: error.position].decode(errors="ignore"))
+        source.fail(Place.at(source.text, offset), "syntax", error.reason)
+
+
+def locator(source: Source) -> Locator:
+    root: Any = yaml.compose(source.text, yaml.CBaseLoader)
+    lines = source.text.split("\n")
+
+    def locate(path: Path, key: bool) -> Place | None:
+        node = marked = root
+        for step in path:
+            if isinstance(step, int):
+                if isinstance(node, yaml.SequenceNode) and step < len(node.value):
+                    node = marked = node.value[step]
+            elif step != "dim" or isinstance(node, yaml.MappingNode):
+                entry = _entry(node, step)
+                if entry is None:
+                    break
+                node = entry[1]
+                marked = entry[0] if key or not isinstance(node, yaml.ScalarNode) else node
+        return _place(lines, marked.start_mark)
+
+    return locate
+
+
+def _entry(node: Any, name: str) -> Any:
+    """A mapping's key and value nodes, looking through merges and the `options` shorthand."""
+    if not isinstance(node, yaml.MappingNode):
+        return None
+    entries = {key.value: (key, value) for key, value in node.value}
+    if name in entries or "<<" not in entries:
+        return entries.get(name) or (entries.get("options") if "_options" in name else None)
+    merged = entries["<<"][1]
+    parts = merged.value if isinstance(merged, yaml.SequenceNode) else [merged]
+    return next(filter(None, (_entry(part, name) for part in parts)), None)
+
+
+def _place(lines: list[str], mark: Any) -> Place:
+    line = min(mark.line, len(lines) - 1)
+    return Place(line + 1, mark.column + 1, lines[line])
+
+
+class _Parser:
+    """Builds the tree straight from libyaml's events, several times faster than yaml.load."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._next: Any = yaml.CBaseLoader(source.text).get_event
+        # Each anchor's value, with the number of nodes and levels that it unfolds to.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._growth = 0
+
+    def document(self) -> Any:
+        self._next()
+        if type(self._next()) is not DocumentStartEvent:
+            return None
+        tree = self._node(self._next(), 0)
+        self._next()
+        while type(event := self._next()) is DocumentStartEvent:
+            if self._node(self._next(), 0) is not None:
+                self._fail(event, "a second YAML document starts here; a file holds one")
+            self._next()
+        return tree
+
+    def _node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is AliasEvent:
+            return self._alias(event, depth)
+        if depth > MAX_DEPTH:
+            self._fail(event, f"values nest more than {MAX_DEPTH} deep", "limit")
+        value: Any
+        if kind is MappingStartEvent:
+            value = self._mapping(depth + 1)
+        elif kind is SequenceStartEvent:
+            value = self._sequence(depth + 1)
+        else:
+            value = Quoted(event.value) if event.style else event.value or None
+        if event.tag:
+            value = self._tagged(event, value)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, *self._extent(value))
+        return value
+
+    def _sequence(self, depth: int) -> list[Any]:
+        items = []
+        next_event = self._next
+        while (kind := type(event := next_event())) is not SequenceEndEvent:
+            plain = kind is ScalarEvent and not (event.style or event.anchor or event.tag)
+            items.append((event.value or None) if plain else self._node(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        next_event = self._next
+        while (kind := type(named := next_event())) is not MappingEndEvent:
+            key = named.value if kind is ScalarEvent and not named.tag else self._node(named, depth)
+            if not isinstance(key, str):
+                self._fail(named, "a key must be a plain word")
+            if key in entries:
+                self._fail(named, f"the key {quoted(key)} is repeated", "repeated-key")
+            event = next_event()
+            plain = type(event) is ScalarEvent and not (event.style or event.anchor or event.tag)
+            entries[key] = (event.value or None) if plain else self._node(event, depth)
+            if key == "<<":
+                merge = named
+        if "<<" in entries:
+            merged = entries.pop("<<")
+            for part in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(part, dict):
+                    self._fail(merge, "only mappings can be merged with <<")
+                entries = part | entries
+        return entries
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            self._fail(event, f"no complete anchor &{event.anchor} comes before this alias")
+        value, nodes, levels = self._anchors[event.anchor]
+        self._growth += nodes
+        if self._growth > MAX_ALIAS_GROWTH:
+            self._fail(event, f"aliases unfold to more than {MAX_ALIAS_GROWTH:,} values", "limit")
+        if depth + levels > MAX_DEPTH:
+            self._fail(event, f"values nest more than {MAX_DEPTH} deep", "limit")
+        return value
+
+    def _extent(self, value: Any) -> tuple[int, int]:
+        if not isinstance(value, dict | list):
+            return 1 + len(value or "") // 64, 0
+        children = value.values() if isinstance(value, dict) else value
+        nodes, levels = 1, 0
+        for child_nodes, child_levels in map(self._extent, children):
+            nodes, levels = nodes + child_nodes, max(levels, child_levels)
+        return nodes, levels + 1
+
+    def _tagged(self, event: Any, value: Any) -> Any:
+        if event.tag in _PLAIN_TAGS:
+            return value
+        if type(event) is ScalarEvent:
+            if event.tag == _STANDARD_TAG + "str":
+                return Quoted(event.value)
+            if event.tag == _STANDARD_TAG + "binary":
+                try:
+                    return Quoted(decode_text(binascii.a2b_base64(event.value)))
+                except ValueError:
+                    self._fail(event, "this !!binary value is not base64")
+        self._fail(event, f"the tag {quoted(event.tag)} has no meaning here")
+
+    def _fail(self, event: Any, message: str, code: str = "syntax") -> NoReturn:
+        self._source.fail(_place(self._source.text.split("\n"), event.start_mark), code, message)

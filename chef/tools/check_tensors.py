@@ -1,0 +1,72 @@
+"""What can be wrong with one tensor by itself."""
+
+import math
+from collections.abc import Iterator
+
+from chef.errors import ChefError, Severity
+from chef.model import Quantization, Tensor, dtypes
+
+Fault = tuple[Severity, str, str, str]
+"""Severity, code, the field at fault, and a message that follows the tensor's name."""
+
+
+def tensor_faults(tensor: Tensor) -> Iterator[Fault]:
+    shape = tensor.shape or ()
+    if isinstance(tensor.type, int):
+        yield "error", "unknown-type", "type", f"has the unknown type {tensor.type}"
+    if shape and min(shape) < 0:
+        problem = "has a negative dimension; -1 belongs in shape_signature"
+        yield "error", "bad-shape", "shape", problem
+    elif tensor.buffer is not None:
+        yield from _data_faults(tensor, len(tensor.buffer))
+    signature = tensor.shape_signature
+    if signature and (
+        len(signature) != len(shape) or any(s not in (-1, n) for s, n in zip(signature, shape))
+    ):
+        problem = f"has the shape {list(shape)}, but the shape_signature {list(signature)}"
+        yield "warning", "bad-shape-signature", "shape_signature", problem
+    if tensor.quant is not None and tensor.quant.details is None:
+        for severity, problem in _quantization_faults(tensor, tensor.quant):
+            yield severity, "bad-quantization", "quant", problem
+
+
+def _data_faults(tensor: Tensor, size: int) -> Iterator[Fault]:
+    if tensor.type == "STRING" or (tensor.sparsity and tensor.dtype):
+        try:
+            _ = tensor.data
+        except ChefError as error:
+            yield "error", "data-size", "data", str(error)
+        return
+    needed = dtypes.byte_size(tensor.type, math.prod(tensor.shape or ()))
+    if needed is not None and needed != size:
+        problem = f"holds {size} bytes, but {tensor.type} {list(tensor.shape or ())} needs {needed}"
+        yield "error", "data-size", "data", problem
+
+
+def _quantization_faults(tensor: Tensor, quant: Quantization) -> Iterator[tuple[Severity, str]]:
+    scales, zero_points = quant.scale.tolist(), quant.zero_point.tolist()
+    limits = dtypes.integer_range(tensor.type)
+    if not scales:
+        if limits and zero_points:
+            yield "error" if any(zero_points) else "warning", "has a zero point, but no scale"
+        return
+    if len(zero_points) != len(scales):
+        shared = len(zero_points) == 1
+        problem = f"has {len(scales)} scale(s), but {len(zero_points)} zero point(s)"
+        yield "warning" if shared else "error", problem
+    if limits and not (min(scales) > 0 and math.isfinite(sum(scales))):
+        harmless = tensor.buffer is not None and min(scales) == 0
+        yield "warning" if harmless else "error", "has a scale that is not positive and finite"
+    if (
+        limits
+        and zero_points
+        and not limits[0] <= min(zero_points) <= max(zero_points) <= limits[1]
+    ):
+        yield "error", f"has a zero point outside {tensor.type}'s {limits[0]} to {limits[1]}"
+    if len(scales) > 1 and tensor.shape:
+        axis = quant.quantized_dimension
+        if not 0 <= axis < len(tensor.shape):
+            yield "error", f"is quantized along dimension {axis}, but has {len(tensor.shape)}"
+        elif tensor.shape[axis] != len(scales):
+            size = tensor.shape[axis]
+            yield "error", f"has {len(scales)} scales, but its dimension {axis} has size {size}"

@@ -1,0 +1,34 @@
+"""Spread independent jobs over processes, keeping their order."""
+
+import os
+import signal
+from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+# Fewer small jobs than this are done before a second process has started.
+_WORTH_A_PROCESS = 64
+
+
+def mapped(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], jobs: int | None
+) -> Generator[_Result, None, None]:
+    """`jobs` defaults to the usable cores, if there are enough items to repay them."""
+    if jobs is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        jobs = min(cores or 1, len(items) // _WORTH_A_PROCESS)
+    if min(jobs, len(items)) <= 1:
+        yield from map(work, items)
+        return
+    from concurrent.futures import ProcessPoolExecutor
+
+    # The first job imports what all of them need, once, before the workers are forked.
+    yield work(items[0])
+    # On Ctrl-C the workers finish the few jobs in hand, so that none leaves a file half done.
+    pool = ProcessPoolExecutor(jobs, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield from pool.map(work, items[1:], chunksize=max(1, min(32, len(items) // (8 * jobs))))
+    finally:
+        pool.shutdown(cancel_futures=True)
