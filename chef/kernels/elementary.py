@@ -50,8 +50,10 @@ def hard_swish(x: Array) -> Array:
 
 def gelu(x: Array, approximate: bool) -> Array:
     if approximate:
-        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return np.asarray(0.5 * x * rounded(_erfc)(x * -math.sqrt(0.5)))
+        gate = 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+    else:
+        gate = rounded(_erfc)(x * -math.sqrt(0.5))
+    return np.asarray(0.5 * x * gate)
 
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:

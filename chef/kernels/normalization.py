@@ -88,7 +88,7 @@ def softmax_16_bit(step: float) -> Callable[[Array], Array]:
         powers = interpolate(np.clip(exponents + 32767, -32768, 32767), exponential)
         total = powers.sum(-1, keepdims=True)
         zeros = fixed_functions.leading_zeros(total)
-        mantissa = ((total << 17 >> (30 - zeros + 1)) + 1) >> 1
+        mantissa = rounding_right_shift(total << zeros, 15)
         factor = interpolate(np.clip(mantissa - 3 * 32768, -32768, 32767), inverse)
         return saturate(rounding_right_shift(powers * factor, 31 - zeros), np.int16)
 
@@ -114,11 +114,11 @@ def l2_normalize_8_bit(x: Array, zero_point: int) -> Array:
 def local_response_normalize(
     x: Array, radius: int, bias: float, alpha: float, beta: float
 ) -> Array:
-    squares = np.square(x)
-    total = squares.copy()
-    for distance in range(1, min(radius + 1, x.shape[-1])):
-        total[..., distance:] += squares[..., :-distance]
-        total[..., :-distance] += squares[..., distance:]
+    """As in LiteRT's reference kernel, the window ends one channel short of `radius` ahead."""
+    squares, total, depth = np.square(x), np.zeros_like(x), x.shape[-1]
+    for offset in range(-min(radius, depth), min(radius, depth)):
+        behind, ahead = max(-offset, 0), max(offset, 0)
+        total[..., behind : depth - ahead] += squares[..., ahead : depth - behind]
     return np.asarray(x * np.power(bias + alpha * total, -beta))
 
 

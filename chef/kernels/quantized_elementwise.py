@@ -48,7 +48,7 @@ def multiply(x: Integers, y: Integers, a: Affine, b: Affine, out: Affine) -> Int
 
 
 def divide(x: Integers, y: Integers, a: Affine, b: Affine, out: Affine) -> Integers:
-    multiplier, shift = quantize_multiplier(float(a.scale / (b.scale * out.scale)))
+    multiplier, shift = quantize_multiplier(float(a.scale) / (float(b.scale) * float(out.scale)))
     x = x * np.sign(y)
     inverse, places = fixed_functions.reciprocal(np.abs(y), 31)
     headroom = fixed_functions.leading_zeros(np.where(x < 0, ~x, x)) - 1
@@ -59,8 +59,7 @@ def divide(x: Integers, y: Integers, a: Affine, b: Affine, out: Affine) -> Integ
 
 
 def prelu(x: Integers, alpha: Integers, a: Affine, b: Affine, out: Affine) -> Integers:
-    below = rescale(x * alpha, a.scale * b.scale / out.scale)
-    return np.where(x >= 0, rescale(x, a.scale / out.scale), below)
+    return np.where(x >= 0, requantize(x, a, out), multiply(x, alpha, a, b, out))
 
 
 def comparable(x: Integers, source: Affine) -> Integers:
@@ -69,7 +68,7 @@ def comparable(x: Integers, source: Affine) -> Integers:
 
 
 def requantize(x: Integers, source: Affine, out: Affine) -> Integers:
-    return rescale(x, source.scale / out.scale)
+    return rescale(x, float(source.scale) / float(out.scale))
 
 
 def requantize_in_floats(stored: Array, source: Affine, out: Affine) -> Array:
@@ -82,12 +81,12 @@ def requantize_in_floats(stored: Array, source: Affine, out: Affine) -> Array:
 
 
 def leaky_relu(x: Integers, source: Affine, out: Affine, alpha: float) -> Integers:
-    below = rescale(x, source.scale * np.float32(alpha) / out.scale)
+    below = rescale(x, float(source.scale) * float(np.float32(alpha)) / float(out.scale))
     return np.where(x >= 0, requantize(x, source, out), below)
 
 
 def sqrt(x: Integers, source: Affine, out: Affine) -> Array:
-    return round_half_away(np.sqrt(source.scale * np.maximum(x, 0).astype(np.float32)) / out.scale)
+    return np.trunc(np.sqrt(source.scale * np.maximum(x, 0).astype(np.float32)) / out.scale)
 
 
 def rsqrt_8_bit(x: Integers, source: Affine, out: Affine) -> Integers:

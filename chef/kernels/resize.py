@@ -35,6 +35,7 @@ class Sampling(NamedTuple):
 
     def neighbours(self, fixed_point: bool) -> list[tuple[Array, Array]]:
         """The index and weight of the value before each output, then of the one after it."""
+        at: Array
         if fixed_point:
             span, new_span = self.ratio()
             step = (_ONE * span + new_span // 2) // new_span

@@ -1,14 +1,19 @@
 """Build a model of one operator, and compare the interpreter with LiteRT on it."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytest
 
 import chef
 from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
 from chef.model.dtypes import convert, dtype_of, integer_range, type_of
+from chef.ops.registry import all_rules
 from chef.schema.formats import OPERATORS
 from tests.support import run_litert
+
+FLOAT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-6}
 
 
 class Fed(NamedTuple):
@@ -39,10 +44,25 @@ def ints(*values):
     return Const(np.array(values, np.int32))
 
 
+def trials(count):
+    """Seeded generators. TFLCHEF_TRIALS multiplies their number, for a deeper search."""
+    return map(np.random.default_rng, range(count * int(os.environ.get("TFLCHEF_TRIALS", "1"))))
+
+
+def each_type(*operators, where=lambda operator, type: True):
+    """Run a test for these operators, with every type that their rules claim."""
+    pairs = [(name, type) for name in operators for type in all_rules()[name].types]
+    return pytest.mark.parametrize(("operator", "type"), [pair for pair in pairs if where(*pair)])
+
+
 def random_values(rng, type, shape, spread=3.0):
     """Integers over their type's whole range; floats around zero."""
     if type == "BOOL":
         return np.asarray(rng.random(shape) < 0.5)
+    if type == "STRING":
+        return np.asarray(rng.integers(0, 200, shape)).astype(bytes).astype(object)
+    if str(type).startswith("COMPLEX"):
+        return np.asarray(rng.normal(0, spread, (*shape, 2)) @ [1, 1j], dtype_of(type))
     if limits := integer_range(type):
         return np.asarray(rng.integers(*limits, shape, dtype_of(type), endpoint=True))
     return np.asarray(rng.normal(0, spread, shape)).astype(dtype_of(type))
@@ -63,9 +83,22 @@ def random_shape(rng, least_rank=1, most_rank=4, longest=5):
     return tuple(rng.integers(1, longest, rank, endpoint=True).tolist())
 
 
+def random_operand(rng, type, shape):
+    return Fed(random_values(rng, type, shape), random_quant(rng, type))
+
+
+def broadcastable_shapes(rng, count=2):
+    whole = random_shape(rng, 0)
+    if rng.random() < 0.3:
+        return [whole] * count
+    tails = [whole[rng.integers(len(whole) + 1) * rng.integers(2) :] for _ in range(count)]
+    return [tuple(size if rng.random() < 0.7 else 1 for size in tail) for tail in tails]
+
+
 def build(type, inputs, outputs, version=1, **options):
     """The model and the arrays to feed it. None among the inputs leaves one out."""
-    operator = Operator(type, version=version)
+    # LiteRT registers no first version of BROADCAST_TO.
+    operator = Operator(type, version=max(version, 2) if type == "BROADCAST_TO" else version)
     if table := OPERATORS[type].options_table:
         operator.options = Options.of(table, **options)
     graph, feeds = Graph(operators=[operator]), []
@@ -98,15 +131,21 @@ def run(type, inputs, outputs, **options):
     return chef.Interpreter(model).run(feeds)
 
 
+def run_both(type, inputs, outputs, **options):
+    """The interpreter's outputs, and LiteRT's."""
+    model, feeds = build(type, inputs, outputs, **options)
+    return chef.Interpreter(model).run(feeds), run_litert(chef.to_bytes(model), feeds)
+
+
 def assert_agrees(type, inputs, outputs, *, rtol=0.0, atol=0.0, **options):
     """Types and shapes equal LiteRT's, integers too, and floats lie within the tolerance."""
-    model, feeds = build(type, inputs, outputs, **options)
-    ours = chef.Interpreter(model).run(feeds)
-    theirs = run_litert(chef.to_bytes(model), feeds)
-    context = f"{type} {options} on {[(t.shape, t.quant) for t in model.graphs[0].tensors]}"
+    ours, theirs = run_both(type, inputs, outputs, **options)
+    context = f"{type} {options}"
     for got, expected in zip(ours, theirs, strict=True):
+        if expected.dtype.kind == "S":
+            expected = expected.astype(object)
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape), context
-        if expected.dtype.kind in "fc":
+        if expected.dtype.kind in "fc" and (rtol or atol):
             np.testing.assert_allclose(got, expected, rtol=rtol, atol=atol, err_msg=context)
         else:
             np.testing.assert_array_equal(got, expected, err_msg=context)

@@ -10,7 +10,7 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.tables import Affine
 from chef.model import Quantization
 from chef.model.dtypes import TypeName, dtype_of
-from chef.ops.node import Node, Settings, Spec
+from chef.ops.node import Node, Spec
 from chef.ops.registry import Count, Kernel, Rule
 
 Shape = tuple[int, ...]
@@ -25,9 +25,6 @@ MOVABLE = (
 )
 ANY = (*MOVABLE, "STRING")
 
-# NumPy 1 has no arrays of higher rank.
-MOST_DIMENSIONS = 32
-
 
 def rule(
     infer: Callable[[Node], Spec | list[Spec]],
@@ -37,19 +34,13 @@ def rule(
     outputs: Count = 1,
     main_input: int = 0,
 ) -> Rule:
-    """A rule whose kernel overflows as quietly as C does, and gives the types that are declared."""
+    """A rule whose kernel is the same under all settings. One output needs no list."""
 
     def specs(node: Node) -> list[Spec]:
         found = infer(node)
         return found if isinstance(found, list) else [found]
 
-    def checked(node: Node, _settings: Settings) -> Kernel:
-        require_supported(node.input(main_input), types)
-        for position, spec in enumerate(specs(node)):
-            require_type(node.output(position), (spec.type,), f"output {position}")
-        return _quietly(_quietly(prepare)(node))
-
-    return Rule(specs, checked, types, inputs, outputs, main_input)
+    return Rule(specs, lambda node, _: prepare(node), types, inputs, outputs, main_input)
 
 
 def like_input(node: Node, shape: Sequence[int] | None = None, position: int = 0) -> Spec:
@@ -189,11 +180,3 @@ def fixed_output(
             problem = f"its output must have the scale 1/{1 / scale:g} and zero point {zero_point}"
             raise InvalidError(problem, "bad-quantization")
     return Spec(type, shape, Quantization(scale, zero_point))
-
-
-def _quietly(function: Callable[..., Any]) -> Callable[..., Any]:
-    def quiet(*arguments: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return function(*arguments)
-
-    return quiet

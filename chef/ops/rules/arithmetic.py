@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chef.errors import ChefError
+from chef.errors import ChefError, UnsupportedError
 from chef.kernels import elementary, quantized_elementwise
 from chef.kernels.reduction import truncating_divide
 from chef.model.dtypes import Array
@@ -23,10 +23,13 @@ from chef.ops.rules._simple import (
     NUMBERS,
     QUANTIZED,
     affine,
+    broadcast,
     dtype,
     is_quantized,
     like_input,
+    require,
     require_shape,
+    require_type,
     rule,
     same_typed,
 )
@@ -45,12 +48,16 @@ def _infer_extreme(node: Node) -> Spec:
 
 
 def _infer_prelu(node: Node) -> Spec:
-    output = broadcast_output(node)
-    require_shape(output, node.input(0).shape, "the input, once broadcast with alpha,")
-    return output
+    source, alpha = node.input(0), node.input(1)
+    require_type(
+        alpha, (source.type, "INT8") if source.type == "INT16" else (source.type,), "alpha"
+    )
+    problem = f"alpha of shape {list(alpha.shape)} is larger than the input"
+    require(broadcast(source.shape, alpha.shape) == source.shape, problem)
+    return Spec(source.type, source.shape)
 
 
-def _infer_add_n(node: Node) -> Spec:
+def _infer_same_shapes(node: Node) -> Spec:
     first, *others = same_typed(node)
     for other in others:
         require_shape(other, first.shape, "every input")
@@ -108,8 +115,8 @@ def _prepare_div(node: Node) -> Kernel:
 
 
 def _prepare_floor_div(node: Node) -> Kernel:
-    # NumPy floors the exact quotient of floats, and LiteRT the rounded one.
-    return _refusing_zero(plain(node, lambda a, b: np.floor(a / b.astype(np.float64))))
+    # NumPy's `//` floors the exact quotient of floats, and LiteRT the one rounded to float64.
+    return _refusing_zero(plain(node, lambda a, b: np.floor(np.divide(a, b, dtype=np.float64))))
 
 
 def _prepare_floor_mod(node: Node) -> Kernel:
@@ -144,6 +151,8 @@ def _prepare_squared_difference(node: Node) -> Kernel:
 
 
 def _prepare_prelu(node: Node) -> Kernel:
+    if node.input(1).type == "INT16":
+        raise UnsupportedError("no kernel for an INT16 alpha; an INT16 input takes an INT8 one")
     return _either(node, elementary.leaky_relu, quantized_elementwise.prelu)
 
 
@@ -157,6 +166,14 @@ def _binary(
     return rule(infer, lambda node: plain(node, function), types, 2)
 
 
+def _extreme(beats: np.ufunc) -> Rule:
+    def choose(a: Array, b: Array) -> Array:
+        """Where either is NaN, the second."""
+        return np.where(beats(a, b), a, b)
+
+    return _binary(choose, (*NUMBERS, "FLOAT16"), _infer_extreme)
+
+
 RULES = {
     "ADD": rule(_infer_activated, lambda node: _prepare_sum(node, 1), (*NUMBERS, "FLOAT16"), 2),
     "SUB": rule(_infer_activated, lambda node: _prepare_sum(node, -1), NUMBERS, 2),
@@ -168,12 +185,11 @@ RULES = {
         broadcast_output, _prepare_squared_difference, (*FLOAT, "INT8", "INT32"), 2
     ),
     "PRELU": rule(_infer_prelu, _prepare_prelu, (*FLOAT, *QUANTIZED), 2),
-    "ADD_N": rule(_infer_add_n, _prepare_add_n, (*FLOAT, "INT32"), (2, None)),
-    # Where either operand is NaN, these give the second.
-    "MAXIMUM": _binary(lambda a, b: np.where(a > b, a, b), (*NUMBERS, "FLOAT16"), _infer_extreme),
-    "MINIMUM": _binary(lambda a, b: np.where(a < b, a, b), (*NUMBERS, "FLOAT16"), _infer_extreme),
+    "ADD_N": rule(_infer_same_shapes, _prepare_add_n, (*FLOAT, "INT32"), (2, None)),
+    "MAXIMUM": _extreme(np.greater),
+    "MINIMUM": _extreme(np.less),
     "POW": _binary(_power, (*FLOAT, "INT32")),
-    "ATAN2": _binary(np.arctan2, (*FLOAT, "FLOAT16", "FLOAT64")),
+    "ATAN2": _binary(np.arctan2, (*FLOAT, "FLOAT16", "FLOAT64"), _infer_same_shapes),
     "BITWISE_XOR": _binary(np.bitwise_xor, _BITS),
     "RIGHT_SHIFT": rule(broadcast_output, _prepare_right_shift, _BITS, 2),
 }

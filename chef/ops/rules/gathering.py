@@ -20,6 +20,7 @@ from chef.ops.rules._simple import (
     require_rank,
     require_shape,
     require_single,
+    require_supported,
     require_type,
     resolve_axis,
     rule,
@@ -144,6 +145,7 @@ def _infer_embedding_lookup(node: Node) -> Spec:
     shape = (*indices, *table.shape[1:])
     if table.type in _QUANTIZED_TABLES and declared_type(node, table.type) == "FLOAT32":
         return Spec("FLOAT32", shape)
+    require_supported(table, MOVABLE)
     return like_input(node, shape, 1)
 
 

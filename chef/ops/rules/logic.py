@@ -29,14 +29,18 @@ def _infer_comparison(node: Node) -> Spec:
     return Spec("BOOL", broadcast_output(node).shape)
 
 
-def _comparison(compare: Function, *more_types: str) -> Rule:
+def _comparison(compare: Function) -> Rule:
+    equality = compare in (np.equal, np.not_equal)
+
     def prepare(node: Node) -> Kernel:
-        if not is_quantized(node.input(0)):
+        # LiteRT orders int16 by the stored values, whatever their scales.
+        if not is_quantized(node.input(0)) or (node.input(0).type == "INT16" and not equality):
             return plain(node, compare)
         a, b = _comparable(node.input(0)), _comparable(node.input(1))
         return plain(node, lambda x, y: compare(a(x), b(y)))
 
-    return rule(_infer_comparison, prepare, (*NUMBERS, "FLOAT16", *more_types), 2)
+    types = (*NUMBERS, "FLOAT16")
+    return rule(_infer_comparison, prepare, (*types, "BOOL", "STRING") if equality else types, 2)
 
 
 def _comparable(spec: Spec) -> Function:
@@ -82,12 +86,16 @@ def _prepare_select(node: Node) -> Kernel:
     """A condition of lower rank chooses whole rows."""
     shape, rows = node.output().shape, node.input(0).shape
     rows += (1,) * (len(shape) - len(rows))
-    return lambda condition, a, b: np.where(condition.reshape(rows), a, b).reshape(shape)
+
+    def kernel(condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition.reshape(rows), a, b).reshape(shape)
+
+    return kernel
 
 
 RULES = {
-    "EQUAL": _comparison(np.equal, "BOOL", "STRING"),
-    "NOT_EQUAL": _comparison(np.not_equal, "BOOL", "STRING"),
+    "EQUAL": _comparison(np.equal),
+    "NOT_EQUAL": _comparison(np.not_equal),
     "LESS": _comparison(np.less),
     "LESS_EQUAL": _comparison(np.less_equal),
     "GREATER": _comparison(np.greater),

@@ -60,14 +60,14 @@ def _infer_softmax(node: Node) -> Spec:
 
 
 def _prepare_softmax(node: Node) -> Kernel:
-    source, beta = node.input(0), np.float32(node.options.beta)
+    source, beta = node.input(0), float(np.float32(node.options.beta))
     if source.type == "FLOAT32":
-        return lambda x: normalization.softmax(x, float(beta))
+        return lambda x: normalization.softmax(x, beta)
     if not beta >= 0:
         raise UnsupportedError(f"no quantized kernel for a beta of {beta:g}")
     if source.type == "INT16":
-        return normalization.softmax_16_bit(float(affine(source).scale * beta))
-    softmax = normalization.Softmax8Bit(float(affine(source).scale) * float(beta))
+        return normalization.softmax_16_bit(float(affine(source).scale) * beta)
+    softmax = normalization.Softmax8Bit(float(affine(source).scale) * beta)
     result_type = dtype(node.output())
     return lambda x: softmax.probabilities(x, result_type)
 

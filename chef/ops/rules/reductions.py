@@ -128,7 +128,7 @@ def _position(find: Callable[[Array, int], Array], worst: float) -> Rule:
 
         return kernel
 
-    return rule(_infer_position, prepare, (*FLOAT, *QUANTIZED, "INT32", "BOOL"), 2)
+    return rule(_infer_position, prepare, (*FLOAT, "INT8", "UINT8", "INT32", "BOOL"), 2)
 
 
 def _infer_cumsum(node: Node) -> Spec:

@@ -20,7 +20,7 @@ from chef.ops.rules._simple import (
     sizes,
 )
 
-_CONDITIONS = ("BOOL", *NUMBERS, "UINT32")
+_CONDITIONS = ("BOOL", *FLOAT, "INT8", "UINT8", *INDICES, "UINT32")
 
 
 def _infer_top_k(node: Node) -> list[Spec]:

@@ -30,16 +30,10 @@ def _unary(function: Function, types: tuple[str, ...]) -> Rule:
     return rule(broadcast_output, lambda node: plain(node, function), types)
 
 
-def _signed(function: Function, types: tuple[str, ...]) -> Rule:
-    """An operator that changes at most the sign, and then the scale."""
-
-    def prepare(node: Node) -> Kernel:
-        if not is_quantized(node.input(0)):
-            return plain(node, function)
-        requantize = quantized_elementwise.requantize
-        return quantized(node, lambda x, source, target: requantize(function(x), source, target))
-
-    return rule(broadcast_output, prepare, types)
+def _prepare_abs(node: Node) -> Kernel:
+    if not is_quantized(node.input(0)):
+        return plain(node, np.abs)
+    return quantized(node, lambda x, *codings: quantized_elementwise.requantize(abs(x), *codings))
 
 
 def _prepare_log(node: Node) -> Kernel:
@@ -116,8 +110,9 @@ def _prepare_fake_quant(node: Node) -> Kernel:
 
 
 RULES = {
-    "ABS": _signed(np.abs, (*_QUANTIZED_TOO, "INT32")),
-    "NEG": _signed(np.negative, (*_QUANTIZED_TOO, "FLOAT16", *INDICES)),
+    "ABS": rule(broadcast_output, _prepare_abs, (*_QUANTIZED_TOO, "INT32")),
+    # LiteRT negates the stored values, whatever their quantization.
+    "NEG": _unary(np.negative, (*_QUANTIZED_TOO, "FLOAT16", *INDICES)),
     "SIGN": _unary(np.sign, (*FLOAT, "FLOAT64", "INT32")),
     "CEIL": _unary(np.ceil, FLOAT),
     "FLOOR": _unary(np.floor, _HALF_TOO),
