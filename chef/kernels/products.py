@@ -219,4 +219,7 @@ def _view(block: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Arr
 def _run_length(width: int, channels: int) -> int:
     """The most pixels that divide a row evenly and stay within the longest run."""
     fitting = max(1, min(width, _LONGEST_RUN // max(channels, 1)))
-    return next(count for count in range(fitting, 0, -1) if width % count == 0)
+    count = next(count for count in range(fitting, 0, -1) if width % count == 0)
+    # A width such as 257 has no useful divisor, and a long run costs less than a very short one.
+    awkward = count * channels < _LONGEST_RUN // 16 and width * channels <= _LONGEST_RUN * 16
+    return width if awkward else count

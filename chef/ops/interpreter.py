@@ -66,7 +66,8 @@ class Interpreter:
                 for number in reachable_graphs(model, root)
             }
         self._program = self._programs[root]
-        self._runtime.graphs.update(self._programs)
+        # Leaving the root out spares most interpreters a cycle that would keep weights alive.
+        self._runtime.graphs.update(item for item in self._programs.items() if item[0] != root)
         self._refuse_what_cannot_run()
         tensors = [self.graph.tensors[index] for index in self.graph.inputs]
         self._accepted = [(tensor.dtype, accepted_shape(tensor)) for tensor in tensors]

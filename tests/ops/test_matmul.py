@@ -3,9 +3,10 @@ import pytest
 
 import chef
 from chef.errors import UnsupportedError
-from chef.model import Quantization
+from chef.model import Dimension, Quantization, Sparsity
 from tests.ops.differential import Const, Fed, Out, assert_agrees, build, random_values, run
 from tests.ops.weighted import ACTIVATIONS, TOLERANCE, operands, pick, seeded, some
+from tests.support import run_litert
 
 
 def fully_connected_case(rng, form, rows=None):
@@ -59,6 +60,21 @@ def test_hybrid_layers_apply_every_activation(activation):
     inputs[0].values[0] = 0
     options = {"fused_activation_function": activation}
     assert_agrees("FULLY_CONNECTED", inputs, output, **TOLERANCE, **options)
+
+
+@pytest.mark.parametrize("form", ["FLOAT32 INT8 FLOAT32", "INT8 INT8 INT32"])
+def test_block_sparse_weights(form):
+    rng = seeded(form)
+    *inputs, output = operands(rng, form, (300, 64), (8, 64), 0)
+    model, feeds = build("FULLY_CONNECTED", inputs, output)
+    kept, tensor = rng.random((8, 4)) < 0.6, model.graphs[0].tensors[1]
+    stored = tensor.data.reshape(8, 4, 16)[kept].ravel()
+    segments, blocks = np.int32([0, *kept.sum(1).cumsum()]), np.int32(kept.nonzero()[1])
+    levels = [Dimension("DENSE", 8), Dimension("SPARSE_CSR", 0, segments, blocks)]
+    tensor.sparsity = Sparsity((0, 1, 2), (1,), [*levels, Dimension("DENSE", 16)])
+    tensor.data = stored
+    (expected,) = run_litert(chef.to_bytes(model), feeds)
+    np.testing.assert_allclose(chef.Interpreter(model).run(feeds)[0], expected, **TOLERANCE)
 
 
 def test_rows_need_not_be_the_last_axis():

@@ -83,6 +83,8 @@ def svdf(rng, input_type, feature_type, time_type):
         bias if integer else pick(rng, None, weights(rng, "FLOAT32", (units,))),
         zeros(state_type, (batch, units * rank * memory), random_quant(rng, state_type, (8, 16))),
     ]
+    if integer:
+        bias.quant.scale = inputs[2].quant.scale * inputs[4].quant.scale
     options = {
         "rank": rank,
         "fused_activation_function": "RELU" if integer else pick(rng, "NONE", "RELU", "TANH"),

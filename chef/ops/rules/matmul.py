@@ -44,7 +44,8 @@ def _prepare_fully_connected(node: Node, settings: Settings) -> Kernel:
         raise UnsupportedError(f"its weights are in the format {options.weights_format}")
     if options.quant_spec is not None and len(options.quant_spec):
         raise UnsupportedError("it has a quant_spec")
-    fixed_point = settings.arithmetic == "tflm" or weights.type == "INT16"
+    sparse = node.graph.tensors[node.operator.inputs[1]].sparsity is not None
+    fixed_point = settings.arithmetic == "tflm" or weights.type == "INT16" or sparse
     scheme = Scheme(
         activation=options.fused_activation_function,
         rounding=fixed_point_rounding(node) if fixed_point else "float",

@@ -134,6 +134,9 @@ def _integer_svdf(node: Node, settings: Settings) -> Callable[[Array, Array, Arr
 
     x = node.input(0)
     to_state = requantization(x, node.input(1), state)
+    # TFLite Micro adds the state's zero point only after the clamp, and lets the sum wrap.
+    low, high = (bound + to_state.zero_point for bound in to_state.bounds)
+    to_state = to_state._replace(bounds=(low, high))
     to_output = requantization(state, node.input(2), node.output())
     return lambda weights, time, bias: (
         layers.integer_layer(

@@ -1,0 +1,52 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import chef
+from tests.ops.differential import random_values
+from tests.ops.weighted import seeded
+from tests.support import ROOT, corpus, needs_corpus
+
+
+@needs_corpus
+def test_large_models_agree_with_litert():
+    """`python -m benchmarks.agreement` does the same for the whole corpus."""
+    rows = [row for row in corpus("models") if row["litert_ref"] == "ok"]
+    names = [row["file"] for row in rows if int(row["operators"]) >= 10]
+    command = [sys.executable, "-m", "benchmarks.agreement", *names]
+    survey = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert survey.returncode == 0, survey.stdout + survey.stderr
+    agreeing = re.search(r"or more operators: .*\((\d+) agrees", survey.stdout)
+    assert int(agreeing[1]) >= len(names) - 2, survey.stdout
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    "name",
+    [
+        "kws_ref_model",
+        "model_ToyCar_quant_fullint_micro_intio",
+        "pretrainedResnet_quant",
+        "str_ww_ref_model",
+        "vww_96_int8",
+        "keyword_scrambled",
+        "keyword_scrambled_8bit",
+        "micro_speech_quantized",
+        "hey_jarvis",
+        "v2_okay_nabu",
+    ],
+)
+def test_networks_agree_with_tflite_micro(name):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    path = next(row["path"] for row in corpus("models") if row["path"].stem == name)
+    ours, rng = chef.Interpreter(chef.load(path), arithmetic="tflm"), seeded(name)
+    micro = runtime.Interpreter.from_bytes(path.read_bytes(), arena_size=1 << 22)
+    tensor = ours.graph.tensors[ours.graph.inputs[0]]
+    for _ in range(5):
+        x = random_values(rng, tensor.type, tensor.shape)
+        micro.set_input(x, 0)
+        micro.invoke()
+        np.testing.assert_array_equal(ours.run([x])[0], micro.get_output(0))
