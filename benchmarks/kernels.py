@@ -3,7 +3,7 @@
 Words select the cases whose names hold all of them. Each result is first compared with LiteRT's.
 """
 
-import os
+import multiprocessing
 import sys
 import tracemalloc
 from collections.abc import Callable
@@ -29,9 +29,11 @@ POOL_SHAPES = [
     ((1, 20, 20, 512), 13, 1, "SAME"),
     ((1, 7, 7, 2048), GLOBAL, 1, "VALID"),
     ((1, 56, 56, 96), GLOBAL, 1, "VALID"),
+    ((1, 224, 224, 3), GLOBAL, 1, "VALID"),
     ((1, 128, 128, 8), 31, 2, "SAME"),
     ((1, 512, 512, 1), 7, 1, "SAME"),
     ((1, 720, 1280, 1), 2, 2, "VALID"),
+    ((1, 480, 640, 3), 4, 4, "VALID"),
     (FULL_HD, 5, 2, "VALID"),
     (FULL_HD, 3, 1, "SAME"),
 ]
@@ -141,9 +143,10 @@ def compare(cases: list[Case], title: str) -> None:
         figures = f"{ours:9.3f}{reference:10.3f}{fastest:9.3f}"
         print(f"{case.name:44}{figures}{gains[-1][0]:8.1f}x{gains[-1][1]:7.2f}x", flush=True)
     for peer, column in zip(("reference", "fastest"), zip(*gains)):
+        slow = sum(gain < 2 for gain in column)
         print(
             f"{title} against LiteRT's {peer}: geometric mean {geometric_mean(column):.2f}x, "
-            f"least {min(column):.2f}x, over {len(column)} cases"
+            f"least {min(column):.2f}x; {slow} of {len(column)} under 2x"
         )
 
 
@@ -155,25 +158,19 @@ def report_threads_and_memory(cases: list[Case]) -> None:
         calls = [our_call(case, threads, x) for threads in (1, 2)]
         one, two = (1e3 * seconds for seconds in best_times(calls, round_seconds=0.03))
         gains.append(one / two)
-        extra = first_run_memory(case, x) / 2**20
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            extra = fresh.apply(first_run_memory, (case,)) / 2**20
         print(f"{case.name:44}{one:9.3f}{two:10.3f}{one / two:8.2f}x{extra:7.1f}", flush=True)
     print(f"two threads: geometric mean {geometric_mean(gains):.2f}x, least {min(gains):.2f}x")
 
 
-def first_run_memory(case: Case, x: Any) -> int:
-    """The peak on two threads, less the output. A new process has no scratch memory yet."""
-    reader, writer = os.pipe()
-    if os.fork() == 0:
-        from concurrent.futures import ThreadPoolExecutor
-
-        tracemalloc.start()
-        output = ThreadPoolExecutor(1).submit(our_call(case, 2, x)).result()
-        os.write(writer, str(tracemalloc.get_traced_memory()[1] - output.nbytes).encode())
-        os._exit(0)
-    os.close(writer)
-    os.wait()
-    with open(reader) as pipe:
-        return int(pipe.read())
+def first_run_memory(case: Case) -> int:
+    """The peak bytes on two threads, less the input and output. Needs a new process."""
+    x = case.random_input()
+    call = our_call(case, 2, x)
+    tracemalloc.start()
+    output_bytes: int = call().nbytes
+    return tracemalloc.get_traced_memory()[1] - output_bytes
 
 
 def report_latency(cases: list[Case]) -> None:

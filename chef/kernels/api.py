@@ -146,7 +146,7 @@ def max_pool_with_argmax(
     whole = arguments.flag("include_batch_in_index", include_batch_in_index)
     span = math.prod(image.data.shape[0 if whole else 1 :])
     require_indices_fit(span, dtype.itemsize)
-    values, indices = _in_memory(
+    values, indices = _run(
         image.output_shape, lambda: argmax_pool(image.planes(), image.geometry, span, dtype)
     )
     return values.reshape(image.output_shape), indices.reshape(image.output_shape)
@@ -175,7 +175,7 @@ def pad(
     elif value is not None:
         raise InvalidError(f"{mode} takes no pad value")
     planned = plan_pad(data.shape, data.dtype, margins, mode, arguments.thread_count(threads))
-    return _in_memory(padded_shape(data.shape, margins, mode), lambda: planned(data, fill))
+    return _run(padded_shape(data.shape, margins, mode), lambda: planned(data, fill))
 
 
 def pool_shape(
@@ -242,7 +242,7 @@ class _Image:
         mapping = (0.0, 0) if quant is None else arguments.mapping("quant", quant, dtype)
         bounds = clamp_bounds(activation, dtype, *mapping)
         pool = plan(self.geometry, dtype, bounds, arguments.thread_count(threads), *options)
-        return _in_memory(self.output_shape, lambda: pool(self.planes())).reshape(self.output_shape)
+        return _run(self.output_shape, lambda: pool(self.planes())).reshape(self.output_shape)
 
 
 def _is_channels_first(layout: str) -> bool:
@@ -265,9 +265,9 @@ def _place(
     return geometry, (*shape[:2], *geometry.output_shape[1:3])
 
 
-def _in_memory(shape: tuple[int, ...], compute: Callable[[], _Result]) -> _Result:
+def _run(shape: tuple[int, ...], compute: Callable[[], _Result]) -> _Result:
     # NumPy refuses a shape that no address can span with a ValueError, even if it is empty.
     if math.prod(length or 1 for length in shape) <= sys.maxsize // _WIDEST_ITEM:
-        with contextlib.suppress(MemoryError):
+        with contextlib.suppress(MemoryError), np.errstate(all="ignore"):
             return compute()
     raise InvalidError(f"a result of shape {quoted(shape)} does not fit in memory", "too-large")

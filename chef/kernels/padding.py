@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from chef.kernels.pad_geometry import MIRROR_SKIPS, Margins, padded_shape
 from chef.kernels.tape import Tape
 from chef.kernels.tiles import Tile, play, tile_bytes, useful_threads
-from chef.kernels.views import EXTRA, SOURCE, TARGET, View, merged
+from chef.kernels.views import EXTRA, SOURCE, TARGET, View, bits_dtype, merged
 
 Array = NDArray[Any]
 
-# Rows shorter than this are quicker filled whole than at both ends.
+# Rows shorter than this are quicker filled whole than between their input cells.
 _SHORT_ROW_BYTES = 256
 
 
@@ -25,9 +25,7 @@ def plan_pad(
     """A function of the input and, in the mode CONSTANT, of a one-element array to fill with."""
     out_shape = padded_shape(shape, margins, mode)
     # Only bits are moved, so that every type is served alike and NaN keeps its payload.
-    bits = np.dtype(
-        f"u{dtype.itemsize}" if dtype.itemsize in (1, 2, 4, 8) else f"V{dtype.itemsize}"
-    )
+    bits = bits_dtype(dtype.itemsize)
     source, target = View.whole(SOURCE, bits, shape), View.whole(TARGET, bits, out_shape)
     size = target.size * bits.itemsize
     threads = useful_threads(threads, size)
@@ -37,7 +35,7 @@ def plan_pad(
         bands.append(bands[-1].cut(axis, before, shape[axis]))
     interior = [(source, bands[-1])]
     if mode == "CONSTANT":
-        stages = [[_fill(region) for region in _constant_regions(bands, margins)], interior]
+        stages = [[_fill(region) for region in _gaps(target, bands[-1])], interior]
     else:
         # Innermost first, so that outer axes mirror whole rows that are already padded.
         axes = reversed(range(len(shape)))
@@ -56,15 +54,22 @@ def plan_pad(
     return pad
 
 
-def _constant_regions(bands: list[View], margins: Margins) -> list[View]:
-    regions: list[View] = []
-    for axis, (before, after) in enumerate(margins):
-        band = bands[axis]
-        length = band.shape[axis]
-        if (before or after) and length * band.strides[axis] < _SHORT_ROW_BYTES:
-            return [*regions, band]
-        regions += [band.cut(axis, 0, before), band.cut(axis, length - after, after)]
-    return regions
+def _gaps(target: View, interior: View) -> list[View]:
+    """Regions that cover all of `target` but `interior`: its two ends, and each axis's gaps."""
+    if not interior.size:
+        return [target]
+    block, size = merged(interior, interior)[0], target.dtype.itemsize
+    gaps, extent = [], size
+    for axis in reversed(range(len(block.shape))):
+        length, stride = block.shape[axis], block.strides[axis]
+        if extent < stride < _SHORT_ROW_BYTES:
+            return [target]
+        shape = *block.shape[:axis], length - 1, (stride - extent) // size
+        gap = block.laid_out(shape, (*block.strides[: axis + 1], size))
+        gaps.append(gap._replace(offset=block.offset + extent))
+        extent += (length - 1) * stride
+    start, stop = block.offset // size, (block.offset + extent) // size
+    return [*gaps, target.flat().cut(0, 0, start), target.flat().cut(0, stop, target.size - stop)]
 
 
 def _fill(region: View) -> tuple[View, View]:

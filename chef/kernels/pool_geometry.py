@@ -1,12 +1,15 @@
 """The shape of a pooling, and what makes one invalid. Nothing here touches data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from chef.errors import InvalidError
 from chef.kernels.windows import AxisPadding, Window, place_window
 
 Pair = tuple[int, int]
 INT32_MAX = 2**31 - 1
+_MOST_FLOAT_COUNT = 2**24
 POOL_DTYPES = ("float32", "uint8", "int8", "int16")
 
 
@@ -52,12 +55,29 @@ def require_image(shape: tuple[int, ...]) -> None:
         raise InvalidError(f"a pool's input needs four dimensions, but has the shape {list(shape)}")
 
 
-def require_sum_fits(cells: int, magnitude: int) -> None:
-    """Refuses windows whose sum can leave int32, when each cell adds up to `magnitude`."""
-    if cells * magnitude > INT32_MAX + 1:
+def magnitude(dtype: np.dtype[Any]) -> int:
+    """The largest absolute value of an integer type."""
+    bits = 8 * dtype.itemsize
+    return (1 << bits) - 1 if dtype.kind == "u" else 1 << bits - 1
+
+
+def require_average_fits(geometry: Geometry, dtype: np.dtype[Any]) -> None:
+    cells = geometry.most_cells
+    if dtype.kind != "f":
+        require_sum_fits(cells, magnitude(dtype))
+    elif cells > _MOST_FLOAT_COUNT:
+        raise InvalidError(
+            f"a window of {cells} cells overflows the float32 accumulator "
+            f"in which LiteRT counts them; it stops at {_MOST_FLOAT_COUNT}"
+        )
+
+
+def require_sum_fits(cells: int, largest: int) -> None:
+    """Refuses windows whose sum can leave int32, when each cell adds up to `largest`."""
+    if cells * largest > INT32_MAX + 1:
         raise InvalidError(
             f"the sum over a window of {cells} cells can overflow the int32 accumulator; "
-            f"this type allows {(INT32_MAX + 1) // magnitude} cells"
+            f"this type allows {(INT32_MAX + 1) // largest} cells"
         )
 
 

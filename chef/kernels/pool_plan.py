@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chef.kernels import folding
+from chef.kernels.ordered_sums import fold_by_taps, fold_one_window, one_by_one_is_faster
 from chef.kernels.pool_geometry import Geometry, trimmed
 from chef.kernels.pool_tiling import choose_extent, cut_tiles
+from chef.kernels.separable import fold_by_axes, streams_rows
 from chef.kernels.staging import Fold
 from chef.kernels.tape import Tape
 from chef.kernels.tiles import Tile, play, tile_bytes, useful_threads
@@ -22,10 +23,8 @@ Pool = Callable[[Array], Array]
 Finish = Callable[[Tape, View, Geometry, View], None]
 """Records the way from a tile's folded windows to its results, which are contiguous."""
 
-# Rough costs in nanoseconds, to choose between the two ways of adding in order.
-_CALL, _VECTOR_CELL, _SCALAR_CELL, _LOOP_START, _TILE = 600, 0.12, 1.0, 20, 6000
-_WHOLE_IMAGE_ROW_CELLS = 8192
-_STREAMED_ROWS = 4
+_ROW_TO_COLUMN_COST = 64
+_LEAST_CHUNK_ROWS = 4
 
 
 def plan_pool(
@@ -34,7 +33,7 @@ def plan_pool(
     shape = geometry.output_shape
     if 0 in shape:
         return lambda x: np.empty(shape, dtype)
-    geometry = _simplified(geometry)
+    geometry = _simplified(geometry, fold.dtype.itemsize)
     passes = geometry.most_cells // (geometry.rows.stride * geometry.columns.stride)
     work = math.prod(geometry.input_shape) * fold.dtype.itemsize
     threads = useful_threads(threads, work * max(1, passes // 8 if fold.is_ordered else 1))
@@ -55,13 +54,16 @@ def _record_tiles(
     geometry: Geometry, dtype: np.dtype[Any], fold: Fold, finish: Finish, budget: int
 ) -> list[Tile]:
     itemsize, held = fold.dtype.itemsize, geometry
-    if not fold.is_ordered and folding.streams_rows(geometry, itemsize):
-        held = geometry._replace(rows=_one_window(min(geometry.rows.length, _STREAMED_ROWS)))
+    if not fold.is_ordered and streams_rows(geometry, itemsize):
+        # Rows are taken a chunk at a time, so the tile need not hold them all.
+        row_bytes = geometry.columns.length * geometry.channels * itemsize
+        chunk = min(geometry.rows.length, max(_LEAST_CHUNK_ROWS, budget // row_bytes))
+        held = geometry._replace(rows=_one_window(chunk))
     extent = choose_extent(held, itemsize, budget)
-    combine = folding.fold_by_taps if fold.is_ordered else folding.fold_by_axes
-    if fold.is_ordered and _one_by_one_is_faster(geometry, math.prod(extent)):
+    combine = fold_by_taps if fold.is_ordered else fold_by_axes
+    if fold.is_ordered and one_by_one_is_faster(geometry, math.prod(extent)):
         planes = max(1, budget // (geometry.most_cells * geometry.channels * itemsize))
-        combine, extent = folding.fold_one_window, (planes, 1, 1, geometry.channels)
+        combine, extent = fold_one_window, (planes, 1, 1, geometry.channels)
 
     def record(source: View, tile: Geometry, target: View) -> Tape:
         tape = Tape()
@@ -77,24 +79,23 @@ def _record_tiles(
     return cut_tiles(geometry, extent, source, target, record)
 
 
-def _one_by_one_is_faster(geometry: Geometry, outputs_a_tile: int) -> bool:
-    """Compares the cost for one cell of one window's sum."""
-    channels = geometry.channels
-    by_taps = 2 * _VECTOR_CELL + _CALL / outputs_a_tile
-    loop = _SCALAR_CELL if channels < folding.FEW_LANES else _VECTOR_CELL + _LOOP_START / channels
-    return loop + _TILE / (geometry.most_cells * channels * geometry.planes) < by_taps
-
-
-def _simplified(geometry: Geometry) -> Geometry:
+def _simplified(geometry: Geometry, itemsize: int) -> Geometry:
     """The same pool without needless padding, and a whole-image window cut into handy rows."""
     rows, columns = trimmed(geometry.rows), trimmed(geometry.columns)
     if rows == _one_window(rows.length) and columns == _one_window(columns.length):
         cells = rows.length * columns.length
-        ideal = max(1, min(_WHOLE_IMAGE_ROW_CELLS // geometry.channels, math.isqrt(cells) * 4))
-        width = next(width for width in range(ideal, 0, -1) if cells % width == 0)
-        if 8 * width >= ideal:
-            rows, columns = _one_window(cells // width), _one_window(width)
+        width = _handy_width(cells, geometry.channels, itemsize) or columns.length
+        rows, columns = _one_window(cells // width), _one_window(width)
     return geometry._replace(rows=rows, columns=columns)
+
+
+def _handy_width(cells: int, channels: int, itemsize: int) -> int | None:
+    if channels == 1:
+        # The cells of a plane are then one run, which a single vector loop reduces.
+        return 1
+    # Each row costs the start of a loop, and each column some ten passes along the row.
+    ideal = min(math.isqrt(_ROW_TO_COLUMN_COST * cells // (channels * itemsize)) + 1, cells)
+    return next((width for width in range(ideal, ideal // 4, -1) if cells % width == 0), None)
 
 
 def _one_window(length: int) -> Window:

@@ -15,8 +15,10 @@ Extent = tuple[int, ...]
 
 # What it costs to start on another stretch of memory, in bytes that could be moved instead.
 _RUN_COST = 256
+# The share of work that is added when a tile's output is not one stretch of memory.
+_SCATTER_COST = 0.15
 # Up to this many times its budget, a tile is not cut if that adds more than so much work.
-_BUDGET_SLACK = 4
+_BUDGET_SLACK = 1.5
 _TOLERATED_WASTE = 1.15
 
 
@@ -32,7 +34,8 @@ def choose_extent(geometry: Geometry, itemsize: int, budget: int) -> Extent:
         run = extent[3] * itemsize
         if extent[3] == whole[3]:
             run *= _reach(geometry.columns, extent[2])
-        return input_bytes(extent) / math.prod(extent) * (1 + _RUN_COST / run)
+        overhead = _RUN_COST / run + (_SCATTER_COST if extent[2:] != whole[2:] else 0)
+        return input_bytes(extent) / math.prod(extent) * (1 + overhead)
 
     extent: Extent = whole
     while (size := input_bytes(extent)) > budget:
@@ -61,15 +64,13 @@ def cut_tiles(
     """`record` gets a tile's input, its own geometry and its output; once for each geometry."""
     tapes: dict[Geometry, Tape] = {}
     tiles = []
-    for (plane, planes), (row, top, rows), (column, left, columns), (
-        channel,
-        channels,
-    ) in itertools.product(
+    places = itertools.product(
         _spans(geometry.planes, extent[0]),
         _parts(geometry.rows, extent[1]),
         _parts(geometry.columns, extent[2]),
         _spans(geometry.channels, extent[3]),
-    ):
+    )
+    for (plane, planes), (row, top, rows), (column, left, columns), (channel, channels) in places:
         part = Geometry(planes, rows, columns, channels)
         if part not in tapes:
             cells = source._replace(shape=part.input_shape)

@@ -9,12 +9,18 @@ from numpy.typing import NDArray
 
 from chef.errors import InvalidError
 from chef.kernels.activation import FLOAT32_MAX
-from chef.kernels.pool_geometry import INT32_MAX, Geometry, require_sum_fits
+from chef.kernels.cell_counts import counted_bands, record_mean
+from chef.kernels.pool_geometry import (
+    INT32_MAX,
+    Geometry,
+    magnitude,
+    require_average_fits,
+    require_sum_fits,
+)
 from chef.kernels.pool_plan import Pool, plan_pool
 from chef.kernels.staging import Fold
 from chef.kernels.tape import Tape
 from chef.kernels.views import View
-from chef.kernels.windows import Window
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -23,7 +29,8 @@ Mapping = tuple[float, int]
 """A scale and a zero point."""
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_INT16, _INT32 = np.dtype(np.int16), np.dtype(np.int32)
+_INT32 = np.dtype(np.int32)
+_NEGATIVE_ZERO_BITS = -(2**31)
 _remembered = functools.lru_cache(maxsize=64)
 
 
@@ -58,11 +65,12 @@ def plan_max(geometry: Geometry, dtype: DType, bounds: Bounds, threads: int) -> 
 
 @_remembered
 def plan_average(geometry: Geometry, dtype: DType, bounds: Bounds, threads: int) -> Pool:
+    require_average_fits(geometry, dtype)
     if dtype.kind != "f":
         return _plan_integer_average(geometry, dtype, bounds, threads)
 
     def finish(tape: Tape, sums: View, tile: Geometry, out: View) -> None:
-        _record_mean(tape, sums, _cell_counts(tile), out)
+        record_mean(tape, sums, tile, out)
         _record_clamp(tape, bounds, out)
 
     return plan_pool(geometry, dtype, Fold(np.add, dtype, 0), finish, threads)
@@ -71,11 +79,11 @@ def plan_average(geometry: Geometry, dtype: DType, bounds: Bounds, threads: int)
 @_remembered
 def plan_l2(geometry: Geometry, dtype: DType, bounds: Bounds, threads: int) -> Pool:
     def finish(tape: Tape, sums: View, tile: Geometry, out: View) -> None:
-        _record_mean(tape, sums, _cell_counts(tile), out)
+        record_mean(tape, sums, tile, out)
         tape.call(np.sqrt, out, out=out)
         _record_clamp(tape, bounds, out)
 
-    fold = Fold(np.add, dtype, 0, lambda out: np.square(out, out=out))
+    fold = Fold(np.add, dtype, 0, np.square)
     return plan_pool(geometry, dtype, fold, finish, threads)
 
 
@@ -98,12 +106,12 @@ def plan_rescaled_average(
     windows = geometry.rows, geometry.columns
     area = geometry.rows.filter * geometry.columns.filter
 
-    def dequantize(out: Array) -> None:
-        np.multiply(np.subtract(out, in_zero, out=out), in_scale, out=out)
+    def dequantize(cells: Array, out: Array) -> None:
+        np.multiply(np.subtract(cells, in_zero, out=out, dtype=_FLOAT32), in_scale, out=out)
 
     def finish_windows(tape: Tape, sums: View, tile: Geometry, out: View) -> None:
         real = tape.scratch(out.shape, _FLOAT32, sums, out)
-        _record_mean(tape, sums, np.array(area) if count_padding else _cell_counts(tile), real)
+        record_mean(tape, sums, _unpadded(tile, geometry) if count_padding else tile, real)
         tape.call(np.divide, real, out_scale, out=real)
         tape.call(np.add, real, out_zero, out=real)
         tape.call(np.rint, real, out=real)
@@ -111,7 +119,7 @@ def plan_rescaled_average(
 
     def finish_image(tape: Tape, sums: View, tile: Geometry, out: View) -> None:
         tape.call(np.subtract, sums, np.int32(area * mappings[0][1]), out=sums)
-        real = _record_cast(tape, sums, _FLOAT32, out)
+        real = tape.converted(sums, _FLOAT32, out)
         tape.call(np.multiply, real, in_scale / (out_scale * np.float32(area)), out=real)
         tape.call(np.rint, real, out=real)
         tape.call(np.add, real, out_zero, out=real)
@@ -126,25 +134,23 @@ def plan_rescaled_average(
 
 def _plan_integer_average(geometry: Geometry, dtype: DType, bounds: Bounds, threads: int) -> Pool:
     """Sums of the stored values, divided with ties away from zero."""
-    limits, cells = np.iinfo(dtype), geometry.most_cells
-    magnitude = max(limits.max, -limits.min)
-    require_sum_fits(cells, magnitude)
-    reach = cells * magnitude
+    cells = geometry.most_cells
+    reach = cells * magnitude(dtype)
     # A reciprocal that is four roundings too large moves every tie away from zero. Any other
     # quotient is at least 1 / (2 * cells) from a tie, which these types cannot bridge.
     real_dtype, excess = (_FLOAT32, 2.0**-22) if reach < 1 << 20 else (_FLOAT64, 2.0**-51)
 
     def finish(tape: Tape, sums: View, tile: Geometry, out: View) -> None:
-        counts = _cell_counts(tile)
-        real = _record_cast(tape, sums, real_dtype, out)
-        if reach + cells // 2 > INT32_MAX:
-            tape.call(_require_rounding_fits, counts, out=real)
-        tape.call(np.multiply, real, np.asarray((1 + excess) / counts, real_dtype), out=real)
+        real = tape.converted(sums, real_dtype, out)
+        for counts, band in counted_bands(tile, real):
+            if reach + cells // 2 > INT32_MAX:
+                tape.call(_require_rounding_fits, counts, out=band)
+            tape.call(np.multiply, band, np.asarray((1 + excess) / counts, real_dtype), out=band)
         tape.call(np.rint, real, out=real)
         tape.copy(real, out)
         _record_clamp(tape, bounds, out)
 
-    fold = Fold(np.add, _INT16 if reach <= 1 << 15 else _INT32, 0)
+    fold = Fold(np.add, _INT32, 0).narrowed(dtype, cells)
     return plan_pool(geometry, dtype, fold, finish, threads)
 
 
@@ -153,45 +159,17 @@ def _require_rounding_fits(counts: Array, out: Array) -> None:
         raise InvalidError("rounding a window's sum overflows the int32 accumulator")
 
 
-def _sink_nan(out: Array) -> None:
+def _sink_nan(cells: Array, out: Array) -> None:
+    out[...] = cells
     np.copyto(out, -np.inf, where=np.isnan(out))
 
 
-def _cell_counts(tile: Geometry) -> Array:
-    """How many input cells each window has, as an array that broadcasts over the output."""
-    rows, columns = _axis_counts(tile.rows), _axis_counts(tile.columns)
-    if rows.size == columns.size == 1:
-        return np.array(rows[0] * columns[0])
-    # Spelled out along the whole row, or NumPy would loop over a few channels at a time.
-    row = np.broadcast_to(columns[:, None], tile.output_shape[2:])
-    counts: Array = np.multiply(rows[None, :, None, None], row, order="C")
-    return counts
-
-
-def _axis_counts(window: Window) -> Array:
-    if window.before == window.after == 0:
-        return np.array([window.filter])
-    starts = np.arange(window.outputs) * window.stride - window.before
-    counts: Array = np.minimum(starts + window.filter, window.length) - np.maximum(starts, 0)
-    return counts
-
-
-def _record_mean(tape: Tape, sums: View, counts: Array, out: View) -> None:
-    if not sums.suits_vector_loops:
-        tape.copy(sums, out)
-        sums = out
-    tape.call(np.divide, sums, counts.astype(np.float32), out=out)
-
-
-def _record_cast(tape: Tape, values: View, dtype: DType, out: View) -> View:
-    """The values as contiguous scratch of another type, which leaves `out` alone."""
-    if not values.suits_vector_loops:
-        gathered = tape.scratch(values.shape, values.dtype, values, out)
-        tape.copy(values, gathered)
-        values = gathered
-    cast = tape.scratch(values.shape, dtype, values, out)
-    tape.copy(values, cast)
-    return cast
+def _unpadded(tile: Geometry, pool: Geometry) -> Geometry:
+    """The tile as if its padding were input, with the filter as it was before any trimming."""
+    return tile._replace(
+        rows=tile.rows._replace(filter=pool.rows.filter, before=0, after=0),
+        columns=tile.columns._replace(filter=pool.columns.filter, before=0, after=0),
+    )
 
 
 def _record_saturation(tape: Tape, real: View, bounds: Bounds, out: View) -> None:
@@ -200,18 +178,24 @@ def _record_saturation(tape: Tape, real: View, bounds: Bounds, out: View) -> Non
 
 
 def _record_clamp(tape: Tape, bounds: Bounds, out: View, refuse_nan: bool = False) -> None:
-    is_float = out.dtype.kind == "f"
-    if not is_float and bounds == (np.iinfo(out.dtype).min, np.iinfo(out.dtype).max):
-        return
     low, high = (np.array(bound, out.dtype) for bound in bounds)
     only_infinities = bounds == (-FLOAT32_MAX, FLOAT32_MAX)
 
-    def clamp(out: Array) -> None:
+    def clamp_floats(out: Array) -> None:
         # A sum of squares is NumPy's quickest proof that every value is finite.
         if only_infinities and math.isfinite(out.dot(out)):
             return
+        # LiteRT's RELU keeps -0.0, but clip does so only from NumPy 2 on.
+        bits = out.view(_INT32)
+        keeps_zeros = bounds[0] == 0 and not refuse_nan and bits.min() == _NEGATIVE_ZERO_BITS
+        negative_zeros = bits == _NEGATIVE_ZERO_BITS if keeps_zeros else None
         out.clip(low, high, out=out)
-        if refuse_nan and is_float and math.isnan(out.max()):
+        if negative_zeros is not None:
+            out[negative_zeros] = -0.0
+        if refuse_nan and math.isnan(out.max()):
             raise _NaNFoundError
 
-    tape.call(clamp, out=out.flat())
+    if out.dtype.kind == "f":
+        tape.call(clamp_floats, out=out.flat())
+    elif bounds != (np.iinfo(out.dtype).min, np.iinfo(out.dtype).max):
+        tape.call(np.ndarray.clip, out.flat(), low, high, out=out.flat())

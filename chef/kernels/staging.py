@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chef.kernels.pool_geometry import Geometry
+from chef.kernels.pool_geometry import Geometry, magnitude
 from chef.kernels.tape import Tape
 from chef.kernels.views import LONG_RUN_BYTES, View
 from chef.kernels.windows import Window
@@ -14,7 +14,7 @@ from chef.kernels.windows import Window
 class Fold(NamedTuple):
     """How a window's cells are combined.
 
-    They are cast to `dtype`, padded with `padding`, changed in place by `lift` if there is one,
+    They are cast to `dtype`, padded with `padding`, mapped by `lift(cells, out=)` if there is one,
     and combined by `operation`, which is `np.maximum` or `np.add`.
     """
 
@@ -27,6 +27,13 @@ class Fold(NamedTuple):
     def is_ordered(self) -> bool:
         """Whether the result depends on the order of the cells, as a sum of floats does."""
         return self.operation is np.add and self.dtype.kind == "f"
+
+    def narrowed(self, cell_dtype: np.dtype[Any], cells: int) -> "Fold":
+        """A sum of so few integers that int16 holds it moves half the bytes."""
+        is_integer_sum = self.operation is np.add and self.dtype.kind == "i"
+        if is_integer_sum and cells * magnitude(cell_dtype) <= 1 << 15:
+            return self._replace(dtype=np.dtype(np.int16))
+        return self
 
     def reads_in_place(self, source: View) -> bool:
         return self.lift is None and self.dtype == source.dtype
@@ -44,13 +51,19 @@ class _Blocks(NamedTuple):
     stretches: list[tuple[int, range, range]]
 
 
-def stage(tape: Tape, fold: Fold, source: View, tile: Geometry, by_phase: bool = False) -> View:
-    """The tile's padded input as [row phase, column phase, plane, row, column, channel].
+def stage(tape: Tape, fold: Fold, source: View, tile: Geometry) -> View:
+    """The tile's padded input, contiguous."""
+    rows, columns = tile.rows._replace(stride=1), tile.columns._replace(stride=1)
+    staged = stage_by_phase(tape, fold, source, tile._replace(rows=rows, columns=columns))
+    return staged.laid_out(staged.shape[2:], staged.strides[2:])
 
-    With `by_phase`, cells that lie one stride apart become neighbours; otherwise there is one
-    phase on each axis.
+
+def stage_by_phase(tape: Tape, fold: Fold, source: View, tile: Geometry) -> View:
+    """The tile's padded input, in which cells that lie one stride apart are neighbours.
+
+    Its axes are row phase, column phase, plane, row, column and channel.
     """
-    rows, columns = _blocks(tile.rows, by_phase), _blocks(tile.columns, by_phase)
+    rows, columns = _blocks(tile.rows), _blocks(tile.columns)
     shape = rows.phases, columns.phases, tile.planes, rows.total, columns.total, tile.channels
     staged = tape.scratch(shape, fold.dtype)
     margins = [
@@ -72,12 +85,12 @@ def stage(tape: Tape, fold: Fold, source: View, tile: Geometry, by_phase: bool =
                 out = out.cut(axis, span.start, len(span))
             tape.copy(source.cut(1, top, 1).cut(2, left, 1).laid_out(out.shape, strides), out)
     if fold.lift is not None:
-        tape.call(fold.lift, out=staged.flat())
+        tape.call(fold.lift, staged.flat(), out=staged.flat())
     return staged
 
 
-def _blocks(window: Window, by_phase: bool) -> _Blocks:
-    period = window.stride if by_phase else 1
+def _blocks(window: Window) -> _Blocks:
+    period = window.stride
     phases = min(period, window.filter)
     start, stop = window.before, window.before + window.length
     first = -(-start // period)

@@ -1,4 +1,4 @@
-"""Work shared between the calling thread and a pool that outlives the call."""
+"""Work shared between the calling thread and workers that outlive the call."""
 
 import functools
 import os
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-_MOST_HELPERS = 63
+_MOST_WORKERS = 63
 
 
 def usable_cores() -> int:
@@ -19,28 +19,29 @@ def usable_cores() -> int:
 
 def share(work: Callable[[], None], threads: int) -> None:
     """Calls `work` on up to `threads` threads. Each call must go on until nothing is left."""
-    helpers = []
+    futures = []
     try:
-        for _ in range(min(threads - 1, _MOST_HELPERS)):
-            helpers.append(_pool().submit(work))
+        for number in range(min(threads - 1, _MOST_WORKERS)):
+            futures.append(_worker(number).submit(work))
     except RuntimeError:
         pass  # No thread can start, as when Python exits: the caller does all the work.
     try:
         work()
     finally:
-        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        errors = [future.exception() for future in futures if not future.cancel()]
     for error in errors:
         if error is not None:
             raise error
 
 
 @functools.cache
-def _pool() -> "ThreadPoolExecutor":
+def _worker(number: int) -> "ThreadPoolExecutor":
+    """One thread each, so that the same threads, with their scratch memory, work every time."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(_MOST_HELPERS, "tflchef")
+    return ThreadPoolExecutor(1, f"tflchef-{number}")
 
 
-# A forked child inherits the pool, but none of its threads.
+# A forked child inherits the executors, but none of their threads.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_worker.cache_clear)

@@ -78,6 +78,11 @@ class View(NamedTuple):
         return self.laid_out((self.size,), (self.dtype.itemsize,))
 
 
+def bits_dtype(size: int) -> np.dtype[Any]:
+    """The dtype in which NumPy moves items of this many bytes quickest."""
+    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+
+
 def merged(first: View, second: View) -> tuple[View, View]:
     """Two regions of one shape, with as few axes as both allow."""
     axes: list[tuple[int, int, int]] = []

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import chef
-from chef.kernels import folding, padding, pooling, tiles
+from chef.kernels import cell_counts, padding, pooling, streaming, tiles
 from chef.model import Quantization
 from tests.ops.differential import Const, Fed, Out, build, random_quant, random_values
 from tests.ops.pool_pad_cases import assert_same_bits, describe, pick, random_pad, random_pool
@@ -51,9 +51,9 @@ def test_random_models_equal_litert():
 
 @pytest.mark.parametrize(("tile_bytes", "threads"), [(400, 1), (6000, 3)])
 def test_results_do_not_depend_on_tiles_or_threads(monkeypatch, tile_bytes, threads):
-    for name in "_ALONE_TILE_BYTES", "_SHARED_TILE_BYTES", "_LEAST_BYTES_A_THREAD":
-        monkeypatch.setattr(tiles, name, tile_bytes)
-    monkeypatch.setattr(folding, "_CHUNK_BYTES", tile_bytes)
+    monkeypatch.setattr(tiles, "_TILE_BYTES", tile_bytes)
+    monkeypatch.setattr(streaming, "_CHUNK_BYTES", tile_bytes)
+    monkeypatch.setattr(cell_counts, "_SMALL_TABLE", 10)
     forget_plans()
     try:
         for seed in range(RANDOM_MODELS // 4):

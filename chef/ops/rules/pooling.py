@@ -10,7 +10,7 @@ import numpy as np
 from chef.errors import InvalidError, quoted
 from chef.kernels.activation import clamp_bounds
 from chef.kernels.argmax_pool import ARGMAX_DTYPES, argmax_pool, require_indices_fit
-from chef.kernels.pool_geometry import POOL_DTYPES, Geometry, Pair, place_pool, require_sum_fits
+from chef.kernels.pool_geometry import POOL_DTYPES, Geometry, Pair, place_pool, require_average_fits
 from chef.model.dtypes import TypeName
 from chef.ops.node import Node, Settings, Spec
 from chef.ops.registry import Kernel, Rule
@@ -18,8 +18,7 @@ from chef.ops.rules._operands import kept_output, require_kernel, scale_and_zero
 
 _POOL_TYPES = tuple(name.upper() for name in POOL_DTYPES)
 _ARGMAX_TYPES = tuple(name.upper() for name in ARGMAX_DTYPES)
-_DTYPES = {name: np.dtype(name.lower()) for name in _POOL_TYPES}
-_MAGNITUDES: dict[TypeName, int] = {"UINT8": 255, "INT8": 128, "INT16": 32768}
+_DTYPES: dict[TypeName, np.dtype[Any]] = {name: np.dtype(name.lower()) for name in _POOL_TYPES}
 _INDEX_TYPES = {2: "INT32", 4: "INT64"}
 _MOST_FRONT_PADDING = 32767
 
@@ -44,13 +43,13 @@ def _read(node: Node) -> tuple[Geometry, tuple[float, float] | None]:
     if image.type not in _DTYPES:
         return geometry, None
     mapping = (0.0, 0) if activation == "NONE" else scale_and_zero_point(output)
-    return geometry, clamp_bounds(activation, _DTYPES[str(image.type)], *mapping)
+    return geometry, clamp_bounds(activation, _DTYPES[image.type], *mapping)
 
 
 def _infer(node: Node) -> Sequence[Spec]:
     image, geometry = node.input(0), _read(node)[0]
-    if image.type in _MAGNITUDES and node.operator.type == "AVERAGE_POOL_2D":
-        require_sum_fits(geometry.most_cells, _MAGNITUDES[image.type])
+    if image.type in _DTYPES and node.operator.type == "AVERAGE_POOL_2D":
+        require_average_fits(geometry, _DTYPES[image.type])
     return [Spec(image.type, geometry.output_shape, image.quant)]
 
 
