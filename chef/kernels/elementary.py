@@ -41,7 +41,7 @@ def elu(x: Array) -> Array:
 
 
 def leaky_relu(x: Array, alpha: Array | float) -> Array:
-    return np.where(x >= 0, x, x * alpha)
+    return np.asarray(np.maximum(x, 0) + np.minimum(x, 0) * alpha)
 
 
 def hard_swish(x: Array) -> Array:

@@ -1,6 +1,9 @@
 """Resizing of NHWC images."""
 
-from collections.abc import Callable
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,18 +62,28 @@ def nearest_neighbour(rows: Sampling, columns: Sampling) -> Callable[[Array], Ar
 def bilinear(rows: Sampling, columns: Sampling, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
     """Signed integers have weights of ten bits; uint8 is interpolated in float32."""
     fixed_point = dtype.kind == "i"
-    row_pairs, column_pairs = rows.neighbours(fixed_point), columns.neighbours(fixed_point)
+    neighbours = {1: rows.neighbours(fixed_point), 2: columns.neighbours(fixed_point)}
+    wide = np.float32 if not fixed_point else np.int32 if dtype.itemsize == 1 else np.int64
+
+    def weighted(x: Array, axis: int) -> Iterator[Array]:
+        for indices, weights in neighbours[axis]:
+            term = x.take(indices, axis)
+            # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
+            across = weights[:, None, None] if axis == 1 else weights[:, None].repeat(x.shape[3], 1)
+            term *= across.astype(wide)
+            yield term
 
     def kernel(x: Array) -> Array:
-        lines = [x.take(indices, 1) * weights[:, None, None] for indices, weights in row_pairs]
-        total = np.zeros((len(x), rows.new_size, columns.new_size, x.shape[3]), lines[0].dtype)
-        for indices, weights in column_pairs:
-            for line in lines:
-                corner = line.take(indices, 2)
-                corner *= weights[:, None]
-                total += corner
-        if fixed_point:
-            return rounding_right_shift(total, 20).astype(dtype)
-        return total if dtype.kind == "f" else (total + 0.5).astype(dtype)
+        x = x.astype(wide, copy=False)
+        if dtype.kind == "u":
+            # Here rounding errors show, so the four corners are added in LiteRT's order.
+            corners = zip(*(weighted(line, 2) for line in weighted(x, 1)))
+            return (_total(itertools.chain(*corners)) + 0.5).astype(dtype)
+        total = _total(weighted(_total(weighted(x, 2)), 1))
+        return rounding_right_shift(total, 20).astype(dtype) if fixed_point else total
 
     return kernel
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(operator.iadd, terms)

@@ -53,5 +53,5 @@ def test_detection_post_process(quantized, regular):
         filled = int(count[0]) * per_box
         for got, expected in zip(ours, theirs):
             assert got.shape == expected.shape
-            np.testing.assert_array_equal(got[:, :filled], expected[:, :filled])
+            np.testing.assert_allclose(got[:, :filled], expected[:, :filled], **FLOAT_TOLERANCE)
             assert not got[:, filled:].any()

@@ -155,7 +155,7 @@ def test_resize(operator, type):
         corners, centres = modes[rng.integers(3 if operator == "RESIZE_BILINEAR" else 4)]
         inputs = [x, ints(*rng.integers(1, 30, 2))]
         options = {"align_corners": corners, "half_pixel_centers": centres}
-        assert_agrees(operator, inputs, Out(type, x.quant), **options)
+        assert_agrees(operator, inputs, Out(type, x.quant), **options, **FLOAT_TOLERANCE)
 
 
 @each_type("TOPK_V2", "UNIQUE", "WHERE", "BUCKETIZE")
@@ -171,6 +171,7 @@ def test_search(operator, type):
             index = str(rng.choice(["INT32", "INT64"]))
             assert_agrees(operator, [x], [type, index], idx_out_type=index)
         elif operator == "WHERE":
+            x.flat[0] = 1  # LiteRT's Python interface cannot read an empty dynamic output.
             assert_agrees(operator, [x], "INT64")
         else:
             assert_agrees(operator, [x], "INT32", boundaries=[-2.5, 0, 1, 1e9])

@@ -78,7 +78,8 @@ RULES = {
     "ELU": rule(
         broadcast_output, lambda node: real_function(node, elementary.elu), (*FLOAT, "INT8")
     ),
-    "GELU": rule(broadcast_output, _prepare_gelu, (*_ALL, "FLOAT16")),
+    # LiteRT's int16 table depends on the last bit of its C library's erfc and tanh.
+    "GELU": rule(broadcast_output, _prepare_gelu, (*_EIGHT_BITS_TOO, "FLOAT16")),
     "LOGISTIC": _sigmoid(
         elementary.logistic,
         quantized_elementwise.logistic_16_bit,

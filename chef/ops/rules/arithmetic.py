@@ -166,12 +166,10 @@ def _binary(
     return rule(infer, lambda node: plain(node, function), types, 2)
 
 
-def _extreme(beats: np.ufunc) -> Rule:
-    def choose(a: Array, b: Array) -> Array:
-        """Where either is NaN, the second."""
-        return np.where(beats(a, b), a, b)
-
-    return _binary(choose, (*NUMBERS, "FLOAT16"), _infer_extreme)
+def _extreme(skipping_nan: np.ufunc, keeping_nan: np.ufunc) -> Rule:
+    """Where either operand is NaN, the result is the second."""
+    types = (*NUMBERS, "FLOAT16")
+    return _binary(lambda a, b: keeping_nan(skipping_nan(a, b), b), types, _infer_extreme)
 
 
 RULES = {
@@ -186,8 +184,8 @@ RULES = {
     ),
     "PRELU": rule(_infer_prelu, _prepare_prelu, (*FLOAT, *QUANTIZED), 2),
     "ADD_N": rule(_infer_same_shapes, _prepare_add_n, (*FLOAT, "INT32"), (2, None)),
-    "MAXIMUM": _extreme(np.greater),
-    "MINIMUM": _extreme(np.less),
+    "MAXIMUM": _extreme(np.fmax, np.maximum),
+    "MINIMUM": _extreme(np.fmin, np.minimum),
     "POW": _binary(_power, (*FLOAT, "INT32")),
     "ATAN2": _binary(np.arctan2, (*FLOAT, "FLOAT16", "FLOAT64"), _infer_same_shapes),
     "BITWISE_XOR": _binary(np.bitwise_xor, _BITS),
