@@ -70,6 +70,7 @@ class FlatWriter:
         self._vtables: dict[bytes, int] = {}
         self._strings: dict[str, int] = {}
         self._empty_vector = 0
+        self._widest = 4
 
     def table(self, name: str, values: dict[str, Any]) -> int:
         """Write a table as FlatReader returns it. A list of tables may hold references."""
@@ -123,7 +124,7 @@ class FlatWriter:
 
     def finish(self, root: int, identifier: bytes) -> list[bytes | memoryview]:
         """The buffer's pieces in order. It ends with the last byte of its last object."""
-        self._prepend(8, FILE_ALIGNMENT)
+        self._prepend(8, self._widest)
         self._chunks.append(_UINT32(self.size - root) + identifier)
         # The first chunk is the padding that aligned the first object.
         self.size -= len(self._chunks[0])
@@ -146,6 +147,8 @@ class FlatWriter:
 
     def _prepend(self, size: int, alignment: int) -> int:
         """Make room for `size` bytes at an aligned place; the caller appends their chunk."""
+        if alignment > self._widest:
+            self._widest = alignment
         padding = -(self.size + size) % alignment
         if padding or not self._chunks:
             self._chunks.append(_ZEROS[padding])

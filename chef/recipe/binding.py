@@ -75,10 +75,10 @@ class _Binder:
         plan = _plan(name, self._format)
         tree: Tree = {}
         for key, value in raw.items():
-            if value is None:
-                continue
             if key not in plan:
                 self._unplanned(raw, key, name, path, tree)
+                continue
+            if value is None:
                 continue
             field, parse = plan[key]
             try:
@@ -136,7 +136,8 @@ class _Binder:
 
     def _unplanned(self, raw: dict[str, Any], key: str, name: str, path: Path, tree: Tree) -> None:
         if name == "Operation" and key == "options":
-            self._options(raw, path, tree)
+            if raw[key] not in (None, *_NULLS):
+                self._options(raw, path, tree)
             return
         choices = [*fields_of(name), *["options"] * (name == "Operation")]
         hint = did_you_mean(key, choices)

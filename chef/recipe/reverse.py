@@ -47,7 +47,7 @@ class Reverser:
                 for index, buffer in sorted(model.unreferenced_buffers.items())
             ],
             "unused_code": [_code(code) for code in model.unused_codes],
-            **model.extra,
+            **_sorted(model.extra),
             "appended": [
                 _said({"position": part.position, "data": blob(part.buffer, "appended")})
                 for part in model.appended
@@ -67,7 +67,7 @@ class Reverser:
         tree = {
             "name": None if graph.name == usual else graph.name,
             "unnamed": graph.name is None or None,
-            **graph.extra,
+            **_sorted(graph.extra),
             "operand": [self._operand(t, label, number) for t, label in zip(graph.tensors, labels)],
             "operation": [self._operation(operator, labels) for operator in graph.operators],
             "input": references(graph.inputs, labels),
@@ -100,7 +100,7 @@ class Reverser:
             tree["is_variable"] = True
         if tensor.has_rank:
             tree["has_rank"] = True
-        return tree | tensor.extra if tensor.extra else tree
+        return tree | _sorted(tensor.extra) if tensor.extra else tree
 
     def _data(self, tensor: Tensor, label: str, graph: int) -> Tree:
         assert tensor.buffer is not None
@@ -148,7 +148,7 @@ class Reverser:
         self._options(operator, tree)
         if operator.type == "CUSTOM" or operator.custom_options:
             self._custom(operator, tree)
-        return tree | operator.extra if operator.extra else tree
+        return tree | _sorted(operator.extra) if operator.extra else tree
 
     def _options(self, operator: Operator, tree: Tree) -> None:
         _, own_table, own_field = OPERATORS.get(str(operator.type), (None, None, None))
@@ -210,6 +210,13 @@ def _code(code: OperatorCode) -> Tree:
     if code.version != 1:
         tree["version"] = code.version
     return tree
+
+
+def _sorted(extra: Any) -> Any:
+    """A file's own order of fields must not show in the text."""
+    if isinstance(extra, dict):
+        return {key: _sorted(extra[key]) for key in sorted(extra) if extra[key] != ()}
+    return [_sorted(item) for item in extra] if isinstance(extra, list) else extra
 
 
 def _said(tree: Tree) -> Tree:

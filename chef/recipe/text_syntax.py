@@ -125,7 +125,7 @@ class _Parser:
             return self.message(_CLOSERS[token], depth + 1, spots)
         if token[0] in "\"'":
             return self._unquoted(token)
-        if not token[0].isalnum() and token[0] not in "+-._":
+        if token == "-" or not (token[0].isalnum() or token[0] in "+-._"):
             self._unexpected(token, "a value")
         return str(int(token[:100], 8)) if _OCTAL.fullmatch(token) else token
 

@@ -132,7 +132,9 @@ class _GraphCheck:
             tensor = self._graph.tensors[index]
             if results is not None:
                 self._compare(operator, index, *results[slot], sure)
-            if not sure or (results is None and _is_open(tensor, 1)):
+            # Control flow and operators without a rule leave their outputs as declared.
+            as_declared = results is None or operator.called_graphs()
+            if not sure or (as_declared and (index in shapes.signatures or _is_open(tensor, 1))):
                 self._unsure.add(index)
 
     def _compare(

@@ -124,6 +124,8 @@ class _GraphDiff:
         tensor_passes = [both(lambda t: (t.name, form(t))), both(lambda t: t.name), both(form)]
         self.tensors = _paired(len(old.tensors), len(new.tensors), tensor_passes)
 
+        self._old_numbers = {j: i for i, j in self.tensors.items()}
+
         def by(side: str, label: bool) -> _Keys:
             def key(operator: Operator, indices: Iterable[Any]) -> Hashable:
                 return label and operator.label, tuple(indices)
@@ -194,12 +196,13 @@ class _GraphDiff:
         """Rewiring around an added or removed operator is part of that one difference."""
 
         def same(i: int, j: int) -> bool:
-            moved = self._moved(i)
-            if moved == j:
-                return True
-            ends = [self._moved(self._old_bypass.get(i, i)), moved]
-            source = self._new_bypass.get(j, j)
-            return any(end is not None and self._new_bypass.get(end, end) == source for end in ends)
+            moved, before, after = self._moved(i), self._old_bypass, self._new_bypass
+            return (
+                moved == j
+                or self._moved(before.get(i, i)) == after.get(j, j)
+                or (moved in after and after[moved] == after.get(j, j))
+                or before.get(self._old_numbers.get(j, -1), -1) == before.get(i, i) != -1
+            )
 
         if len(old) == len(new) and all(map(same, old, new)):
             return []

@@ -30,7 +30,8 @@ def changes(a: Any, b: Any, name: str = "") -> Iterator[tuple[str, str]]:
         if not same_bytes(a, b):
             yield name, f"{shown(a)} -> {shown(b)}" if a.size <= _LISTED else summary(a, b)
     elif _bits(a) != _bits(b):
-        yield name, f"{shown(a)} -> {shown(b)}"
+        show = quoted if name == "name" else shown
+        yield name, f"{show(a)} -> {show(b)}"
 
 
 def data_change(a: Tensor, b: Tensor) -> str | None:

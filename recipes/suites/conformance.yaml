@@ -53,6 +53,7 @@ groups:
     matrix:
       op: [MaxPool2D, AveragePool2D, L2Pool2D]
       tensor: [*f32, *u8, *i8, *i16]
+      activation: [NONE]
       padding: [SAME, VALID]
       shape: [[1, 9, 9, 3], [1, 8, 11, 1], [3, 7, 6, 4], [2, 6, 10, 17]]
       window:
@@ -73,6 +74,7 @@ groups:
     matrix:
       op: [MaxPool2D, AveragePool2D, L2Pool2D]
       tensor: [*f32, *u8, *i8, *i16]
+      activation: [NONE]
       padding: [SAME]
       shape: [[1, 5, 4, 2], [2, 3, 6, 5], [1, 1, 7, 3]]
       window:
@@ -102,6 +104,7 @@ groups:
       - {op: L2Pool2D, tensor: {type: UINT8}}
       - {op: L2Pool2D, tensor: {type: INT8}}
       - {op: L2Pool2D, tensor: {type: INT16}}
+      - {op: L2Pool2D, activation: RELU_N1_TO_1}  # every output would be 1
     recipe: *pool
 
   # Sums that overflow a 16-bit accumulator, and global windows.
@@ -110,6 +113,7 @@ groups:
     matrix:
       op: [MaxPool2D, AveragePool2D]
       tensor: [*u8, *i8, *i16]
+      activation: [NONE]
       padding: [SAME, VALID]
       shape: [[1, 20, 20, 4]]
       window:

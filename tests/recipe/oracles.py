@@ -1,0 +1,34 @@
+"""Other people's readers of the two spellings."""
+
+import functools
+import json
+
+import jsonschema
+from google.protobuf import descriptor_pool, message_factory, text_format
+
+from chef.recipe.message import descriptors
+from tests.support import ROOT
+
+
+@functools.cache
+def _recipe_class():
+    pool = descriptor_pool.DescriptorPool()
+    for file in descriptors().file:
+        pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("tflchef.ModelRecipe"))
+
+
+def parse_with_protobuf(text):
+    return text_format.Parse(text, _recipe_class()())
+
+
+@functools.cache
+def _validator():
+    schema = json.loads((ROOT / "schemas/recipe.schema.json").read_text())
+    jsonschema.Draft7Validator.check_schema(schema)
+    return jsonschema.Draft7Validator(schema)
+
+
+def validate_with_json_schema(recipe):
+    """Editors see `!!binary` as its base64 text."""
+    _validator().validate(json.loads(json.dumps(recipe, default=lambda data: data.hex())))
