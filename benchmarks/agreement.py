@@ -33,7 +33,10 @@ class Verdict(NamedTuple):
 
 
 def sample(tensor: Tensor, rng: np.random.Generator, attempt: int = 0) -> Array:
-    """Quantized inputs span their range. Other integers are indices or sizes, and stay small."""
+    """Quantized inputs span their range. Other integers are indices or sizes, and stay small.
+
+    Later attempts are for operators that refuse some values, such as negative ones.
+    """
     shape = tensor.shape or ()
     if tensor.data is not None:
         stored = tensor.data
@@ -42,7 +45,8 @@ def sample(tensor: Tensor, rng: np.random.Generator, attempt: int = 0) -> Array:
         return np.full(shape, b"text", object)
     limits = integer_range(tensor.type)
     if limits and tensor.type in ("INT8", "UINT8", "INT16"):
-        return np.asarray(rng.integers(*limits, shape, tensor.dtype, endpoint=True))
+        low = limits[0] if attempt == 0 else limits[1] // 2
+        return np.asarray(rng.integers(low, limits[1], shape, tensor.dtype, endpoint=True))
     if limits or tensor.type == "BOOL":
         low, high = [(0, 1), (1, 1), (0, 0), (2, 2)][attempt]
         return np.asarray(rng.integers(low, high, shape, endpoint=True)).astype(tensor.dtype)

@@ -171,7 +171,7 @@ def test_shapes_that_do_not_fit(operator, left, right, message):
     [
         (None, (1, 0), (1, 0), "input is INT8, and needs a scale"),
         ((1, 0), ([1, 1], [0, 0]), (1, 0), "has 2 scales"),
-        ((1, 0), (1, 0), (0, 0), "output has the scale 0"),
+        ((1, 0), (1, 0), (0, 0), "cannot have the scale 0"),
         ((1, 300), (1, 0), (1, 0), "zero point 300"),
     ],
 )

@@ -13,7 +13,7 @@ from chef.kernels.products import Contraction, matrix_product
 from chef.model.dtypes import Array, TypeName, integer_range, is_float
 from chef.ops.node import Node, Spec
 from chef.ops.registry import Kernel
-from chef.ops.rules._simple import QUANTIZED, dtype
+from chef.ops.rules._simple import QUANTIZED, affine, dtype
 
 Built = TypeVar("Built")
 Builder = Callable[[Array, Array | None], layers.Layer]
@@ -57,12 +57,11 @@ def scales_of(spec: Spec, role: str, axis: int | None = None) -> Array:
     return quant.scale
 
 
-def affine(spec: Spec, role: str) -> tuple[float, int]:
-    """The one scale and zero point of a tensor."""
-    scale, zero_point = float(scales_of(spec, role)[0]), _zero_point(spec, role)
-    if not 0 < scale < math.inf:
-        raise InvalidError(f"its {role} has the scale {scale:g}", "bad-quantization")
-    return scale, zero_point
+def per_tensor(spec: Spec, role: str) -> tuple[float, int]:
+    """The one scale and zero point of a tensor that is invalid without them."""
+    scales_of(spec, role)
+    coding = affine(spec)
+    return float(coding.scale), coding.zero_point
 
 
 def _zero_point(spec: Spec, role: str) -> int:
@@ -189,8 +188,8 @@ def _integer_builder(node: Node, scheme: Scheme, contraction: Contraction, axis:
     biases = ("INT32", "INT64") if x.type == "INT16" else ("INT32",)
     types = _INTEGER_WEIGHTS[str(x.type)], biases
     require_kernel_types(node, dict(zip(scheme.operands[1:], types)))
-    input_scale, input_zero = affine(x, "input")
-    output_scale, output_zero = affine(node.output(), "output")
+    input_scale, input_zero = per_tensor(x, "input")
+    output_scale, output_zero = per_tensor(node.output(), "output")
     scales, weights_zero = _channel_scales(spec, axis), _zero_point(spec, "weight tensor")
     if scales.size > 1 and (weights_zero or x.type == "UINT8"):
         raise UnsupportedError("its weights have a scale for each channel, but are not symmetric")

@@ -21,7 +21,7 @@ from chef.ops.rules._sequences import (
 )
 from chef.ops.rules._simple import require, require_rank, require_shape
 from chef.ops.rules._weighted import (
-    affine,
+    per_tensor,
     real_matrix,
     real_values,
     require_kernel_types,
@@ -65,13 +65,15 @@ def _infer(node: Node) -> list[Spec]:
     require_rank(recurrent, 2, 2, f"input {_OUTPUT.from_output}")
     cells, outputs = recurrent.shape
     shapes: dict[int, Sequence[int]] = {}
+    # Peepholes, like normalization, are in every gate or in none.
+    peepholes = any(node.optional_input(gate.peephole) for gate in _present(node))
+    normalized = any(node.optional_input(gate.norm) for gate in _present(node))
     for gate in _present(node):
         shapes |= {gate.from_input: (cells, x.shape[-1]), gate.from_output: (cells, outputs)}
         shapes[gate.bias] = (cells,)
-        # Peepholes, like normalization, are in every gate or in none.
-        if node.optional_input(_FORGET.norm):
+        if normalized:
             shapes[gate.norm] = (cells,)
-        if node.optional_input(_OUTPUT.peephole) and gate is not _CELL:
+        if peepholes and gate is not _CELL:
             shapes[gate.peephole] = (cells,)
     if node.optional_input(_PROJECTION):
         shapes[_PROJECTION] = (outputs, cells)
@@ -200,7 +202,7 @@ def _require_integer_form(node: Node, settings: Settings) -> None:
 
 def _coding(spec: Spec, role: str) -> tuple[np.float32, int]:
     """LiteRT works these multipliers out in float32. A bias's scale plays no part."""
-    scale, zero_point = (1.0, 0) if spec.type == "INT32" else affine(spec, role)
+    scale, zero_point = (1.0, 0) if spec.type == "INT32" else per_tensor(spec, role)
     return np.float32(scale), zero_point
 
 

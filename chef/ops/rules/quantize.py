@@ -7,7 +7,7 @@ from chef.kernels import fixed_point
 from chef.model.dtypes import Array, dtype_of, integer_range, is_float
 from chef.ops.node import Node, Settings, Spec
 from chef.ops.registry import Kernel, Rule
-from chef.ops.rules._weighted import affine, scales_of
+from chef.ops.rules._weighted import per_tensor, scales_of
 
 _STORED = ("INT8", "UINT8", "INT16", "INT4", "UINT4", "INT2")
 
@@ -16,7 +16,7 @@ def _parameters(spec: Spec, role: str) -> tuple[Array, Array]:
     """Scales and zero points, shaped so that they broadcast along the quantized dimension."""
     quant, rank = spec.quant, len(spec.shape)
     if quant is None or quant.scale.size <= 1:
-        scale, zero_point = affine(spec, role)
+        scale, zero_point = per_tensor(spec, role)
         return np.array(scale, np.float32), np.array(zero_point, np.float32)
     # Converters leave a filter's dimension on its bias, which has only one.
     axis = 0 if rank == 1 else quant.quantized_dimension
@@ -57,7 +57,10 @@ def _prepare_quantize(node: Node, settings: Settings) -> Kernel:
         return quantize
     if any(spec.quant is not None and spec.quant.scale.size > 1 for spec in (x, output)):
         raise UnsupportedError("it requantizes with a scale for each channel")
-    (scale, zero_point), (new_scale, new_zero_point) = affine(x, "input"), affine(output, "output")
+    (scale, zero_point), (new_scale, new_zero_point) = (
+        per_tensor(x, "input"),
+        per_tensor(output, "output"),
+    )
     rescale = fixed_point.rescaler(*fixed_point.quantize_multiplier(scale / new_scale))
 
     def requantize(values: Array) -> Array:

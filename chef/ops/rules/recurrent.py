@@ -20,7 +20,7 @@ from chef.ops.rules._sequences import (
 from chef.ops.rules._simple import dtype, require, require_rank, require_shape
 from chef.ops.rules._weighted import (
     HYBRID_WEIGHTS,
-    affine,
+    per_tensor,
     real_matrix,
     real_values,
     require_kernel_types,
@@ -88,7 +88,7 @@ def _prepare_svdf(node: Node, settings: Settings) -> Kernel:
     in_floats, (batch, units) = node.input(0).type == "FLOAT32", node.output().shape
     build = _float_svdf(node) if in_floats else _integer_svdf(node, settings)
     parts = when_constant(node, (1, 2, _BIAS), build)
-    state_zero = 0 if in_floats else affine(node.input(_STATE), "state")[1]
+    state_zero = 0 if in_floats else per_tensor(node.input(_STATE), "state")[1]
     rank = node.options.rank
 
     def kernel(*values: Array) -> list[Array]:
@@ -127,7 +127,7 @@ def _integer_svdf(node: Node, settings: Settings) -> Callable[[Array, Array, Arr
 
     def requantization(source: Spec, weights: Spec, target: Spec) -> layers.Requantization:
         roles = zip((source, weights, target), ("input", "weight tensor", "state or output"))
-        (a, _), (b, _), (scale, zero_point) = (affine(spec, role) for spec, role in roles)
+        (a, _), (b, _), (scale, zero_point) = (per_tensor(spec, role) for spec, role in roles)
         limits = np.iinfo(dtype(target))
         bounds = int(limits.min), int(limits.max)
         return layers.Requantization(np.array([a * b / scale]), zero_point, bounds, dtype(target))
@@ -145,7 +145,7 @@ def _integer_svdf(node: Node, settings: Settings) -> Callable[[Array, Array, Arr
             None,
             to_state,
             input_dtype=dtype(x),
-            zero_points=(affine(x, "input")[1], 0),
+            zero_points=(per_tensor(x, "input")[1], 0),
         ),
         time.astype(np.float64),
         layers.requantizer(to_output, bias),
