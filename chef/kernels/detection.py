@@ -14,7 +14,7 @@ from chef.kernels.elementary import Array
 class Limits(NamedTuple):
     """How many boxes to keep, the least score to consider, and the overlap that removes a box."""
 
-    count: int
+    boxes: int
     score: float
     overlap: float
 
@@ -35,8 +35,9 @@ def suppress(boxes: Array, scores: Array, limits: Limits, sigma: float = 0) -> t
     """
     left = np.flatnonzero(scores >= limits.score)
     boxes, scores = boxes[left], scores[left]
-    chosen, chosen_scores = [], []
-    while left.size and len(chosen) < limits.count:
+    chosen: list[int] = []
+    chosen_scores = []
+    while left.size and len(chosen) < limits.boxes:
         best = scores.argmax()
         chosen.append(left[best])
         chosen_scores.append(scores[best])
@@ -75,9 +76,9 @@ def detect_by_each_class(
     boxes: Array, scores: Array, limits: Limits, boxes_per_class: int
 ) -> tuple[Array, Array]:
     """The box and the class of each detection, when boxes compete within each class."""
-    within = limits._replace(count=min(boxes_per_class, limits.count))
+    within = limits._replace(boxes=min(boxes_per_class, limits.boxes))
     found = [suppress(boxes, column, within)[0] for column in scores.T]
     chosen = np.concatenate(found)
     classes = np.repeat(np.arange(len(found)), [len(indices) for indices in found])
-    best = np.argsort(-scores[chosen, classes], kind="stable")[: limits.count]
+    best = np.argsort(-scores[chosen, classes], kind="stable")[: limits.boxes]
     return chosen[best], classes[best]

@@ -74,13 +74,16 @@ class Softmax8Bit:
         return gaps, self._terms.take(gaps).sum(-1, keepdims=True)
 
 
-def softmax_16_bit(step: float) -> Callable[[Array], Array]:
-    """A kernel whose exponential, from -10 to 0, and reciprocal are interpolated."""
+def softmax_16_bit(step: float, precision: type) -> Callable[[Array], Array]:
+    """A kernel whose exponential, from -10 to 0, and reciprocal are interpolated.
+
+    Their tables are computed in the float type `precision`.
+    """
 
     def coding(width: int, zero_point: int) -> Affine:
-        return Affine(np.dtype(np.int16), np.float64(width / 65535), zero_point)
+        return Affine(np.dtype(np.int16), precision(width / 65535), zero_point)
 
-    exponential = interpolation_knots(np.exp, coding(10, 32767), coding(2, 0))
+    exponential = interpolation_knots(elementary.exp, coding(10, 32767), coding(2, 0))
     inverse = interpolation_knots(lambda x: 1 / (1 + x), coding(1, -32768), coding(2, 0))
 
     def kernel(x: Array) -> Array:

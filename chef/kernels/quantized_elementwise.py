@@ -86,14 +86,15 @@ def leaky_relu(x: Integers, source: Affine, out: Affine, alpha: float) -> Intege
 
 
 def sqrt(x: Integers, source: Affine, out: Affine) -> Array:
-    return np.trunc(np.sqrt(source.scale * np.maximum(x, 0).astype(np.float32)) / out.scale)
+    root = np.sqrt(source.scale * np.maximum(x, 0).astype(np.float32))
+    return np.asarray(np.trunc(root / out.scale))
 
 
-def rsqrt_8_bit(x: Integers, source: Affine, out: Affine) -> Integers:
+def rsqrt(x: Integers, source: Affine, out: Affine) -> Integers:
     multiplier, shift = fixed_functions.inverse_sqrt(np.maximum(x, 0))
     root = multiply_by_quantized_multiplier(1, multiplier, shift + 20)
-    result = rescale(root, 2.0**-20 / float(np.sqrt(source.scale) * out.scale))
-    return np.where(x > 0, result, 255)
+    result = rescale(root, 2.0**-20 / (math.sqrt(source.scale) * float(out.scale)))
+    return np.where(x > 0, result, np.iinfo(out.dtype).max - out.zero_point)
 
 
 def hard_swish(x: Integers, source: Affine, out: Affine) -> Integers:

@@ -9,6 +9,7 @@ import pytest
 import chef
 from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
 from chef.model.dtypes import convert, dtype_of, integer_range, type_of
+from chef.ops.node import Node, Spec
 from chef.ops.registry import all_rules
 from chef.schema.formats import OPERATORS
 from tests.support import run_litert
@@ -123,6 +124,21 @@ def build(type, inputs, outputs, version=1, **options):
         graph.tensors.append(Tensor(f"out{number}", output.type, output.shape, output.quant))
     graph.outputs = list(operator.outputs)
     return Model([graph]), feeds
+
+
+def node_of(operator, inputs, outputs, declared=True, **options):
+    model, _ = build(operator, inputs, outputs, **options)
+    graph = model.graphs[0]
+    (only,) = graph.operators
+    specs = [*map(Spec.of, graph.tensors), None]
+    declarations = [specs[index if declared else -1] for index in only.outputs]
+    return Node(model, graph, only, [specs[index] for index in only.inputs], declarations)
+
+
+def infer(operator, inputs, count=1, **options):
+    """The outputs of an operator in a recipe that does not declare them."""
+    node = node_of(operator, inputs, ["FLOAT32"] * count, declared=False, **options)
+    return all_rules()[operator].output_specs(node)
 
 
 def run(type, inputs, outputs, **options):

@@ -39,6 +39,10 @@ def tolerance(type):
     return {"rtol": 2e-3, "atol": 1e-3} if type == "FLOAT16" else FLOAT_TOLERANCE
 
 
+def between(operand, low, high):
+    return Fed(np.asarray(operand.values % (high - low + 1) + low, operand.values.dtype))
+
+
 def every_value(type):
     low, high = integer_range(type)
     return np.arange(low, high + 1).astype(dtype_of(type))
@@ -103,11 +107,11 @@ def test_binary(operator, type):
         second_type = "INT8" if (operator, type) == ("PRELU", "INT16") else type
         a, b = random_operand(rng, type, shapes[0]), random_operand(rng, second_type, shapes[1])
         if type in ("INT32", "INT64") and operator != "BITWISE_XOR":
-            a, b = Fed(a.values % 20001 - 10000), Fed(b.values % 41 - 20)
+            a, b = between(a, -10000, 10000), between(b, -20, 20)
         if operator in ("FLOOR_DIV", "FLOOR_MOD"):
             b = Fed(b.values + (b.values == 0), b.quant)
         if (operator, type) == ("POW", "INT32"):
-            a, b = Fed(a.values % 15 - 7), Fed(b.values % 9)
+            a, b = between(a, -7, 7), between(b, 0, 8)
         options = {}
         if operator in ("ADD", "SUB", "MUL") and type != "UINT32":
             options["fused_activation_function"] = str(rng.choice(ACTIVATIONS))
@@ -178,6 +182,8 @@ def test_add_n(operator, type):
 def test_comparison(operator, type):
     for rng in trials(6):
         shapes = broadcastable_shapes(rng) if rng.random() < 0.7 else [(200, 1), (200,)]
+        if type == "STRING":  # LiteRT's Python interface garbles a scalar string.
+            shapes = [shape or (1,) for shape in shapes]
         a, b = (random_operand(rng, type, shape) for shape in shapes)
         if rng.random() < 0.3:
             b = Fed(rng.choice(a.values.ravel(), shapes[1]), a.quant)

@@ -6,9 +6,9 @@ import pytest
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Options, Quantization
 from chef.model.dtypes import dtype_of
-from chef.ops.node import Node, Settings, Spec
+from chef.ops.node import Settings
 from chef.ops.registry import all_rules
-from tests.ops.differential import Const, Fed, Out, build, ints, random_quant, run, trials
+from tests.ops.differential import Const, Fed, Out, infer, ints, node_of, random_quant, run, trials
 
 SIMPLE = [
     name
@@ -20,20 +20,6 @@ QUANT = Quantization(0.5, 3)
 
 def floats(*shape):
     return np.zeros(shape, np.float32)
-
-
-def node_of(operator, inputs, outputs, declared=True, **options):
-    model, _ = build(operator, inputs, outputs, **options)
-    graph = model.graphs[0]
-    (only,) = graph.operators
-    specs = [*map(Spec.of, graph.tensors), None]
-    declarations = [specs[index if declared else -1] for index in only.outputs]
-    return Node(model, graph, only, [specs[index] for index in only.inputs], declarations)
-
-
-def infer(operator, inputs, count=1, **options):
-    node = node_of(operator, inputs, ["FLOAT32"] * count, declared=False, **options)
-    return all_rules()[operator].output_specs(node)
 
 
 @pytest.mark.parametrize(

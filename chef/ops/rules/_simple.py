@@ -1,7 +1,7 @@
 """What the rules of operators without weights or state have in common."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.tables import Affine
 from chef.model import Quantization
 from chef.model.dtypes import TypeName, dtype_of
-from chef.ops.node import Node, Spec
+from chef.ops.node import Node, Settings, Spec
 from chef.ops.registry import Count, Kernel, Rule
 
 Shape = tuple[int, ...]
+Codings = dict[TypeName, tuple[float, int]]
+"""A scale and a zero point for each type."""
 
 FLOAT = ("FLOAT32",)
 QUANTIZED = ("INT8", "UINT8", "INT16")
@@ -33,14 +35,22 @@ def rule(
     inputs: Count = 1,
     outputs: Count = 1,
     main_input: int = 0,
+    tflm: Mapping[TypeName, Callable[[Node], Kernel]] | None = None,
 ) -> Rule:
-    """A rule whose kernel is the same under all settings. One output needs no list."""
+    """A rule that needs no settings, and no list for one output.
+
+    `tflm` replaces `prepare` for the types that TFLite Micro computes in its own way.
+    """
 
     def specs(node: Node) -> list[Spec]:
         found = infer(node)
         return found if isinstance(found, list) else [found]
 
-    return Rule(specs, lambda node, _: prepare(node), types, inputs, outputs, main_input)
+    def chosen(node: Node, settings: Settings) -> Kernel:
+        others = tflm if tflm and settings.arithmetic == "tflm" else {}
+        return others.get(node.input(main_input).type, prepare)(node)
+
+    return Rule(specs, chosen, types, inputs, outputs, main_input)
 
 
 def like_input(node: Node, shape: Sequence[int] | None = None, position: int = 0) -> Spec:
@@ -162,9 +172,7 @@ def affine(spec: Spec) -> Affine:
     return Affine(dtype(spec), scale, zero_point)
 
 
-def fixed_output(
-    node: Node, type: TypeName, codings: dict[TypeName, tuple[float, int]], binding: bool = True
-) -> Spec:
+def fixed_output(node: Node, type: TypeName, codings: Codings, binding: bool = True) -> Spec:
     """An output of the input's shape, whose scale and zero point the operator lays down by type.
 
     Where they are not binding, runtimes accept and ignore others.

@@ -2,29 +2,35 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from chef.kernels import elementary, quantized_elementwise
-from chef.kernels.activation import real_bounds
-from chef.model.dtypes import TypeName
+from chef.kernels.activation import quantized_bounds, real_bounds
 from chef.ops.node import Node, Spec
 from chef.ops.registry import Kernel, Rule
 from chef.ops.rules._elementwise import Function, broadcast_output, plain, quantized, real_function
-from chef.ops.rules._simple import FLOAT, QUANTIZED, fixed_output, rule
+from chef.ops.rules._simple import FLOAT, QUANTIZED, Codings, affine, fixed_output, rule
 
 _EIGHT_BITS_TOO = (*FLOAT, "INT8", "UINT8")
 _ALL = (*FLOAT, *QUANTIZED)
 
 
-def _relu(activation: str, types: tuple[str, ...]) -> Rule:
+def _relu(activation: str) -> Callable[[Node], Kernel]:
     def prepare(node: Node) -> Kernel:
         if node.input(0).type != "FLOAT32":
             return quantized(node, quantized_elementwise.requantize, activation)
         low, high = real_bounds(activation)
         return plain(node, lambda x: np.clip(x, low, high or math.inf))
 
-    return rule(broadcast_output, prepare, types)
+    return prepare
+
+
+def _prepare_unscaled_relu6(node: Node) -> Kernel:
+    """TFLite Micro clamps the stored values, and ignores the output's quantization."""
+    low, high = quantized_bounds("RELU6", *affine(node.input(0)))
+    return plain(node, lambda x: np.clip(x, low, high))
 
 
 def _prepare_relu_0_to_1(node: Node) -> Kernel:
@@ -52,9 +58,7 @@ def _prepare_gelu(node: Node) -> Kernel:
     return real_function(node, lambda x: elementary.gelu(x, approximate))
 
 
-def _sigmoid(
-    on_floats: Function, on_int16: Function, codings: dict[TypeName, tuple[float, int]]
-) -> Rule:
+def _sigmoid(on_floats: Function, on_int16: Function, codings: Codings) -> Rule:
     def infer(node: Node) -> Spec:
         # The 8-bit tables serve any output quantization, so there it is only a convention.
         type = node.input(0).type
@@ -69,9 +73,14 @@ def _sigmoid(
 
 
 RULES = {
-    "RELU": _relu("RELU", _ALL),
-    "RELU6": _relu("RELU6", _ALL),
-    "RELU_N1_TO_1": _relu("RELU_N1_TO_1", _EIGHT_BITS_TOO),
+    "RELU": rule(broadcast_output, _relu("RELU"), _ALL),
+    "RELU6": rule(
+        broadcast_output,
+        _relu("RELU6"),
+        _ALL,
+        tflm=dict.fromkeys(("INT8", "INT16"), _prepare_unscaled_relu6),
+    ),
+    "RELU_N1_TO_1": rule(broadcast_output, _relu("RELU_N1_TO_1"), _EIGHT_BITS_TOO),
     "RELU_0_TO_1": rule(broadcast_output, _prepare_relu_0_to_1, _EIGHT_BITS_TOO),
     "LEAKY_RELU": rule(broadcast_output, _prepare_leaky_relu, _ALL),
     "HARD_SWISH": rule(broadcast_output, _prepare_hard_swish, _EIGHT_BITS_TOO),

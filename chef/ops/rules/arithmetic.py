@@ -115,8 +115,11 @@ def _prepare_div(node: Node) -> Kernel:
 
 
 def _prepare_floor_div(node: Node) -> Kernel:
-    # NumPy's `//` floors the exact quotient of floats, and LiteRT the one rounded to float64.
-    return _refusing_zero(plain(node, lambda a, b: np.floor(np.divide(a, b, dtype=np.float64))))
+    def divide(a: Array, b: Array) -> Array:
+        # NumPy's `//` floors the exact quotient of floats, and LiteRT the one rounded to float64.
+        return elementary.cast(np.floor(np.divide(a, b, dtype=np.float64)), a.dtype)
+
+    return _refusing_zero(plain(node, divide))
 
 
 def _prepare_floor_mod(node: Node) -> Kernel:

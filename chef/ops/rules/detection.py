@@ -1,6 +1,7 @@
 """Non-maximum suppression, alone and as the last step of SSD detectors."""
 
 import contextlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -120,6 +121,7 @@ def _to_floats(spec: Spec) -> Function:
 
 def _prepare_detector(node: Node) -> Kernel:
     options, most = _detector(node), node.output().shape[1]
+    detect: Callable[..., tuple[Array, Array]]
     if options.use_regular_nms:
         detect, each, rows_per_box = detection.detect_by_each_class, options.detections_per_class, 1
     else:

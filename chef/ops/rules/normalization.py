@@ -8,11 +8,12 @@ from chef.errors import UnsupportedError
 from chef.kernels import normalization
 from chef.model.dtypes import TypeName
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.registry import Kernel
 from chef.ops.rules._elementwise import fused_activation, plain
 from chef.ops.rules._simple import (
     FLOAT,
     QUANTIZED,
+    Codings,
     affine,
     declared_type,
     dtype,
@@ -26,54 +27,50 @@ from chef.ops.rules._simple import (
 _EIGHT_BITS_TOO = (*FLOAT, "INT8", "UINT8")
 
 
-def _normalizing(
-    infer: Callable[[Node], Spec],
-    prepare: Callable[[Node], Kernel],
-    types: tuple[str, ...],
-    inputs: int = 1,
-) -> Rule:
-    """A rule whose kernel need not think of scalars or of empty inputs."""
+def _unless_empty(prepare: Callable[[Node], Kernel]) -> Callable[[Node], Kernel]:
+    """Spares a kernel the statistics of nothing."""
 
-    def infer_ranked(node: Node) -> Spec:
-        require_rank(node.input(0), 1)
-        return infer(node)
-
-    def prepare_filled(node: Node) -> Kernel:
+    def guarded(node: Node) -> Kernel:
         output = node.output()
-        return (
-            prepare(node) if all(output.shape) else lambda *_: np.empty(output.shape, dtype(output))
-        )
+        if all(output.shape):
+            return prepare(node)
+        return lambda *_: np.empty(output.shape, dtype(output))
 
-    return rule(infer_ranked, prepare_filled, types, inputs)
+    return guarded
+
+
+def _infer_rows(node: Node, type: TypeName, codings: Codings, binding: bool = True) -> Spec:
+    require_rank(node.input(0), 1)
+    return fixed_output(node, type, codings, binding)
 
 
 def _infer_softmax(node: Node) -> Spec:
     type = node.input(0).type
     if type in ("INT8", "UINT8") and declared_type(node, type) == "INT16":
-        return fixed_output(node, "INT16", {"INT16": (2**-16, -32768)}, binding=False)
-    codings: dict[TypeName, tuple[float, int]] = {
+        return _infer_rows(node, "INT16", {"INT16": (2**-16, -32768)}, binding=False)
+    codings: Codings = {
         "INT8": (1 / 256, -128),
         "UINT8": (1 / 256, 0),
         "INT16": (2**-15, 0),
     }
-    return fixed_output(node, type, codings, binding=type != "UINT8")
+    return _infer_rows(node, type, codings, binding=type != "UINT8")
 
 
-def _prepare_softmax(node: Node) -> Kernel:
+def _prepare_softmax(node: Node, precision: type = np.float64) -> Kernel:
     source, beta = node.input(0), float(np.float32(node.options.beta))
     if source.type == "FLOAT32":
         return lambda x: normalization.softmax(x, beta)
     if not beta >= 0:
         raise UnsupportedError(f"no quantized kernel for a beta of {beta:g}")
     if source.type == "INT16":
-        return normalization.softmax_16_bit(float(affine(source).scale) * beta)
+        return normalization.softmax_16_bit(float(affine(source).scale) * beta, precision)
     softmax = normalization.Softmax8Bit(float(affine(source).scale) * beta)
     result_type = dtype(node.output())
     return lambda x: softmax.probabilities(x, result_type)
 
 
 def _infer_log_softmax(node: Node) -> Spec:
-    return fixed_output(node, node.input(0).type, {"INT8": (1 / 16, 127), "UINT8": (1 / 16, 255)})
+    return _infer_rows(node, node.input(0).type, {"INT8": (1 / 16, 127), "UINT8": (1 / 16, 255)})
 
 
 def _prepare_log_softmax(node: Node) -> Kernel:
@@ -83,7 +80,7 @@ def _prepare_log_softmax(node: Node) -> Kernel:
 
 
 def _infer_l2(node: Node) -> Spec:
-    return fixed_output(node, node.input(0).type, {"INT8": (1 / 128, 0), "UINT8": (1 / 128, 128)})
+    return _infer_rows(node, node.input(0).type, {"INT8": (1 / 128, 0), "UINT8": (1 / 128, 128)})
 
 
 def _prepare_l2(node: Node) -> Kernel:
@@ -116,6 +113,7 @@ def _channel_axis(node: Node) -> int:
 def _infer_scaled(node: Node, axis: int) -> Spec:
     """An output that the further inputs scale and shift along an axis."""
     source = node.input(0)
+    require_rank(source, 1)
     for position in range(1, len(node.inputs)):
         shape, channels = node.input(position).shape, source.shape[axis]
         problem = f"input {position} must have 1 or {channels} values, not the shape {list(shape)}"
@@ -148,10 +146,17 @@ def _prepare_rms_norm(node: Node) -> Kernel:
 
 
 RULES = {
-    "SOFTMAX": _normalizing(_infer_softmax, _prepare_softmax, (*FLOAT, *QUANTIZED)),
-    "LOG_SOFTMAX": _normalizing(_infer_log_softmax, _prepare_log_softmax, _EIGHT_BITS_TOO),
-    "L2_NORMALIZATION": _normalizing(_infer_l2, _prepare_l2, _EIGHT_BITS_TOO),
+    "SOFTMAX": rule(
+        _infer_softmax,
+        _unless_empty(_prepare_softmax),
+        (*FLOAT, *QUANTIZED),
+        tflm={"INT16": _unless_empty(lambda node: _prepare_softmax(node, np.float32))},
+    ),
+    "LOG_SOFTMAX": rule(_infer_log_softmax, _unless_empty(_prepare_log_softmax), _EIGHT_BITS_TOO),
+    "L2_NORMALIZATION": rule(_infer_l2, _unless_empty(_prepare_l2), _EIGHT_BITS_TOO),
     "LOCAL_RESPONSE_NORMALIZATION": rule(_infer_local_response, _prepare_local_response, FLOAT),
-    "INSTANCE_NORM": _normalizing(_infer_instance_norm, _prepare_instance_norm, FLOAT, 3),
-    "RMS_NORM": _normalizing(lambda node: _infer_scaled(node, -1), _prepare_rms_norm, FLOAT, 2),
+    "INSTANCE_NORM": rule(_infer_instance_norm, _unless_empty(_prepare_instance_norm), FLOAT, 3),
+    "RMS_NORM": rule(
+        lambda node: _infer_scaled(node, -1), _unless_empty(_prepare_rms_norm), FLOAT, 2
+    ),
 }

@@ -50,11 +50,15 @@ def _prepare_sqrt(node: Node) -> Kernel:
     return _refusing_negatives(node, quantized(node, quantized_elementwise.sqrt))
 
 
+def _prepare_fixed_point_rsqrt(node: Node) -> Kernel:
+    return _refusing_negatives(node, quantized(node, quantized_elementwise.rsqrt))
+
+
 def _prepare_rsqrt(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
         return plain(node, elementary.rsqrt)
     if node.input(0).type == "INT8":
-        return _refusing_negatives(node, quantized(node, quantized_elementwise.rsqrt_8_bit))
+        return _prepare_fixed_point_rsqrt(node)
     highest = np.float32(32767) * affine(node.output()).scale
     kernel = real_function(node, lambda x: np.where(x > 0, elementary.rsqrt(x), highest))
     return _refusing_negatives(node, kernel)
@@ -123,7 +127,9 @@ RULES = {
     "EXP": rule(broadcast_output, lambda node: real_function(node, elementary.exp), _QUANTIZED_TOO),
     "LOG": rule(broadcast_output, _prepare_log, _QUANTIZED_TOO),
     "SQRT": rule(broadcast_output, _prepare_sqrt, _QUANTIZED_TOO),
-    "RSQRT": rule(broadcast_output, _prepare_rsqrt, _QUANTIZED_TOO),
+    "RSQRT": rule(
+        broadcast_output, _prepare_rsqrt, _QUANTIZED_TOO, tflm={"INT16": _prepare_fixed_point_rsqrt}
+    ),
     "CAST": rule(_infer_cast, _prepare_cast, (*MOVABLE, "INT4")),
     "BITCAST": rule(_infer_bitcast, _prepare_bitcast, MOVABLE),
     "FAKE_QUANT": rule(like_input, _prepare_fake_quant, FLOAT),
