@@ -47,6 +47,10 @@ def rule(
         return found if isinstance(found, list) else [found]
 
     def chosen(node: Node, settings: Settings) -> Kernel:
+        results = [node.output(position) for position in range(len(node.outputs))]
+        if not any(all(result.shape) for result in results):
+            # No kernel need think of having nothing to compute.
+            return lambda *_: [np.empty(result.shape, dtype(result)) for result in results]
         others = tflm if tflm and settings.arithmetic == "tflm" else {}
         return others.get(node.input(main_input).type, prepare)(node)
 

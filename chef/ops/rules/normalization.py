@@ -1,7 +1,5 @@
 """Softmax and the normalizations."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from chef.errors import UnsupportedError
@@ -25,18 +23,6 @@ from chef.ops.rules._simple import (
 )
 
 _EIGHT_BITS_TOO = (*FLOAT, "INT8", "UINT8")
-
-
-def _unless_empty(prepare: Callable[[Node], Kernel]) -> Callable[[Node], Kernel]:
-    """Spares a kernel the statistics of nothing."""
-
-    def guarded(node: Node) -> Kernel:
-        output = node.output()
-        if all(output.shape):
-            return prepare(node)
-        return lambda *_: np.empty(output.shape, dtype(output))
-
-    return guarded
 
 
 def _infer_rows(node: Node, type: TypeName, codings: Codings, binding: bool = True) -> Spec:
@@ -148,15 +134,13 @@ def _prepare_rms_norm(node: Node) -> Kernel:
 RULES = {
     "SOFTMAX": rule(
         _infer_softmax,
-        _unless_empty(_prepare_softmax),
+        _prepare_softmax,
         (*FLOAT, *QUANTIZED),
-        tflm={"INT16": _unless_empty(lambda node: _prepare_softmax(node, np.float32))},
+        tflm={"INT16": lambda node: _prepare_softmax(node, np.float32)},
     ),
-    "LOG_SOFTMAX": rule(_infer_log_softmax, _unless_empty(_prepare_log_softmax), _EIGHT_BITS_TOO),
-    "L2_NORMALIZATION": rule(_infer_l2, _unless_empty(_prepare_l2), _EIGHT_BITS_TOO),
+    "LOG_SOFTMAX": rule(_infer_log_softmax, _prepare_log_softmax, _EIGHT_BITS_TOO),
+    "L2_NORMALIZATION": rule(_infer_l2, _prepare_l2, _EIGHT_BITS_TOO),
     "LOCAL_RESPONSE_NORMALIZATION": rule(_infer_local_response, _prepare_local_response, FLOAT),
-    "INSTANCE_NORM": rule(_infer_instance_norm, _unless_empty(_prepare_instance_norm), FLOAT, 3),
-    "RMS_NORM": rule(
-        lambda node: _infer_scaled(node, -1), _unless_empty(_prepare_rms_norm), FLOAT, 2
-    ),
+    "INSTANCE_NORM": rule(_infer_instance_norm, _prepare_instance_norm, FLOAT, 3),
+    "RMS_NORM": rule(lambda node: _infer_scaled(node, -1), _prepare_rms_norm, FLOAT, 2),
 }
