@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -17,7 +18,9 @@ def test_large_models_agree_with_litert():
     rows = [row for row in corpus("models") if row["litert_ref"] == "ok"]
     names = [row["file"] for row in rows if int(row["operators"]) >= 10]
     command = [sys.executable, "-m", "benchmarks.agreement", *names]
-    survey = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    # On a busy machine, BLAS threads mostly wait for each other.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    survey = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert survey.returncode == 0, survey.stdout + survey.stderr
     agreeing = re.search(r"or more operators: .*\((\d+) agrees", survey.stdout)
     assert int(agreeing[1]) >= len(names) - 2, survey.stdout
