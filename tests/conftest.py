@@ -1,12 +1,11 @@
 import importlib.util
+import inspect
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import SHARED
-
-pytest_plugins = ["pytester"]
 
 settings.register_profile(
     "seeded",
@@ -36,9 +35,12 @@ def tflchef(tmp_path, monkeypatch):
     from chef.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    # Click 8.1 keeps the two streams apart only when asked to.
+    asks = "mix_stderr" in inspect.signature(CliRunner).parameters
+    runner = CliRunner(mix_stderr=False) if asks else CliRunner()
 
     def run(*arguments, command=main, input=None):
         words = [str(argument) for argument in arguments]
-        return CliRunner().invoke(command, words, input=input, catch_exceptions=False)
+        return runner.invoke(command, words, input=input, catch_exceptions=False)
 
     return run

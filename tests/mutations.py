@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 MAX_BYTES = 1 << 24
 WORDS = [
-    *b'0 -1 1 2 3 255 2147483647 -2147483648 99999999999999999999 1e39 nan 0.5 "" auto null'.split(),
+    *b'0 -1 1 2 3 255 2147483647 -2147483648 99999999999999999 1e39 nan 0.5 "" auto null'.split(),
     *b"{ } [ ] {} [] , : &a *a <<: # ' \\ STRING INT4 BOOL RESOURCE Custom While #7 \xff".split(),
     *b"operand operation shape data filler quant options sparsity make_sparse: graph input".split(),
 ]

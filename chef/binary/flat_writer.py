@@ -1,5 +1,6 @@
 """Write any FlatBuffer from dictionaries, back to front. Large arrays are not copied."""
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,6 +55,9 @@ class _Plan:
         self.vtable = struct.pack(f"<{len(slots) + 2}H", 4 + 2 * len(slots), self.size, *slots)
 
 
+_plan_for = functools.lru_cache(maxsize=4096)(_Plan)
+
+
 class FlatWriter:
     """Methods return a reference: the distance from the object's start to the buffer's end.
 
@@ -66,7 +70,6 @@ class FlatWriter:
         self._schema = schema
         self._known_enums_only = known_enums_only
         self._chunks: list[bytes | memoryview] = []
-        self._plans: dict[tuple[Field, ...], _Plan] = {}
         self._vtables: dict[bytes, int] = {}
         self._strings: dict[str, int] = {}
         self._empty_vector = 0
@@ -131,9 +134,7 @@ class FlatWriter:
         return self._chunks[:0:-1]
 
     def _lay_out(self, fields: tuple[Field, ...], words: list[Any]) -> int:
-        plan = self._plans.get(fields)
-        if plan is None:
-            plan = self._plans[fields] = _Plan(fields)
+        plan = _plan_for(fields)
         vtable = self._vtables.get(plan.vtable)
         if vtable is None:
             vtable = self._vtables[plan.vtable] = self._prepend(len(plan.vtable), 2)

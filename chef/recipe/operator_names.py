@@ -31,7 +31,7 @@ def _by_loose_name() -> dict[str, str]:
 @functools.lru_cache(maxsize=1024)
 def operator_type(name: str) -> str | int | None:
     """The schema's name for an operator as a recipe writes it, or its number."""
-    return int(name) if re.fullmatch(r"-?\d{1,9}", name) else _by_loose_name().get(_loose(name))
+    return int(name) if re.fullmatch(r"-?\d{1,10}", name) else _by_loose_name().get(_loose(name))
 
 
 def unknown_operator(name: str) -> str:

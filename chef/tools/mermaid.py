@@ -14,7 +14,7 @@ def flowchart(model: Model) -> str:
     for number, graph in enumerate(model.graphs):
         body = list(_graph(graph, f"g{number}"))
         if len(model.graphs) > 1:
-            title = _text(f"graph {number} {graph.name or ''}".strip())
+            title = _text(f"graph {number}" + (f": {graph.name}" if graph.name else ""))
             body = [f'subgraph g{number}["{title}"]', *(f"  {line}" for line in body), "end"]
         lines += (f"  {line}" for line in body)
     return "\n".join(lines)
@@ -43,7 +43,7 @@ def _box(operator: Operator, tensors: dict[int, Tensor]) -> Iterator[str]:
     for tensor in filter(None, map(tensors.get, operator.inputs)):
         if tensor.buffer:
             yield _form(tensor)
-    for callee in operator.called_graphs():
+    for callee in dict.fromkeys(operator.called_graphs()):
         yield f"calls graph {callee}"
 
 

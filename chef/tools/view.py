@@ -1,6 +1,7 @@
 """Show a model in Netron."""
 
 import contextlib
+import logging
 import os
 import re
 import tempfile
@@ -27,6 +28,7 @@ def serving(model: Model, port: int = 0) -> Iterator[str]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = os.path.join(folder, f"{name}.{model.format or 'tflite'}")
         save(model, path)
+        logging.getLogger("netron").setLevel(logging.WARNING)
         try:
             address = netron.start(path, address=(_LOOPBACK, port), browse=False)
         except OSError as error:

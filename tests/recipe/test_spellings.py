@@ -56,8 +56,8 @@ def test_yaml_scalars_take_their_fields_type(name):
 
 def test_yaml_anchors_and_merge_keys():
     model = chef.from_recipe(
-        "x-int8: &int8 {type: INT8, shape: &shape [2, 3]}\n"
-        "operand: [{<<: *int8, name: a}, {name: b, type: INT16, <<: *int8}, {name: c, shape: *shape}]"
+        "x-int8: &int8 {type: INT8, shape: &s [2, 3]}\n"
+        "operand: [{<<: *int8, name: a}, {name: b, type: INT16, <<: *int8}, {name: c, shape: *s}]"
     )
     forms = [(tensor.type, tensor.shape) for tensor in model.graphs[0].tensors]
     assert forms == [("INT8", (2, 3)), ("INT16", (2, 3)), ("FLOAT32", (2, 3))]

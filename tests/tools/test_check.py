@@ -61,7 +61,7 @@ def findings(operands, operations=TANH, more=""):
             "bad-quantization",
             1,
             (
-                f"{int8('x', '{scale: 1, zero_point: 0}')}, {int8('y', '{scale: 2, zero_point: 0}')}",
+                ", ".join(int8(n, f"{{scale: {s}, zero_point: 0}}") for n, s in ("x1", "y2")),
                 "{type: MaxPool2D, input: x, output: y}",
             ),
         ),

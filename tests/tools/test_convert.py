@@ -35,7 +35,8 @@ def test_what_collides_is_matched_by_name():
     ("recipe", "target", "lacking"),
     [
         (
-            "operand: [{name: a, type: MXFP4}, {name: b, mx_quant: {}}, {name: c, compression_type: 1}]\n"
+            "operand: [{name: a, type: MXFP4}, {name: b, mx_quant: {}},"
+            " {name: c, compression_type: 1}]\n"
             "operation: [{type: RmsNorm}, {type: FullyConnected, options: {weights_format: 127}}]\n"
             "format: circle",
             "tflite",

@@ -16,12 +16,16 @@ operation:
   - {type: Add, input: [x, ten], output: sum}
   - {type: Split, input: [axis, sum], output: [left, right], options: {num_splits: 2}}
   - {type: Neg, input: left, output: negated}
-  - {type: If, input: [go, negated], output: chosen, options: {then_subgraph_index: 2, else_subgraph_index: 2}}
+  - {type: If, input: [go, negated], output: chosen,
+     options: {then_subgraph_index: 2, else_subgraph_index: 2}}
 input: [x, go]
 output: [chosen, right]
 graph:
   - {name: never called}
-  - {operand: {name: a, shape: [2]}, operation: {type: Abs, input: a, output: b}, input: a, output: b}
+  - operand: {name: a, shape: [2]}
+    operation: {type: Abs, input: a, output: b}
+    input: a
+    output: b
 signature_def: {signature_key: all, inputs: {name: x, tensor: x}}
 metadata: [{name: min_runtime_version, data: "1.5"}, {name: TFLITE_METADATA, data: m}]
 """
