@@ -35,8 +35,8 @@ def dense(rows: int, layers: int = 1) -> str:
             f'operand {{ name: "w{i}" type: FLOAT32 shape {{ dim: {rows} dim: 8192 }}',
             '  filler { tag: "gaussian" arg: "0" arg: "0.1" } }',
             f'operand {{ name: "y{i}" type: FLOAT32 shape {{ dim: 1 dim: {rows} }} }}',
-            f'operation {{ type: "FullyConnected" input: "x" input: "w{i}" input: "" output: "y{i}"',
-            "  fullyconnected_options { } }",
+            f'operation {{ type: "FullyConnected" input: "x" input: "w{i}" input: ""',
+            f'  output: "y{i}" fullyconnected_options {{ }} }}',
             f'output: "y{i}"',
         ]
     return "\n".join(lines)

@@ -21,19 +21,12 @@ class Place(NamedTuple):
     column: int
     source_line: str
 
-    @classmethod
-    def at(cls, text: str, offset: int) -> Place:
-        start = text.rfind("\n", 0, offset) + 1
-        end = text.find("\n", offset)
-        source_line = text[start : end if end >= 0 else len(text)]
-        return cls(text.count("\n", 0, start) + 1, offset - start + 1, source_line)
-
     def excerpt(self) -> str:
         """The source line with a caret under the column."""
         start = max(0, self.column - 1 - _EXCERPT_WIDTH * 3 // 4)
-        line = self.source_line.replace("\t", " ")
-        indent = len(printable(line[start : self.column - 1]))
-        return f"    {printable(line[start : start + _EXCERPT_WIDTH])}\n    {' ' * indent}^"
+        line = self.source_line[start : start + _EXCERPT_WIDTH].replace("\t", " ")
+        indent = len(printable(line[: self.column - 1 - start]))
+        return f"    {printable(line)}\n    {' ' * indent}^"
 
 
 class Finding(NamedTuple):
@@ -120,9 +113,17 @@ def quoted(text: object) -> str:
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing when no choice is close."""
     import difflib
-    import itertools
+    import heapq
+    from os.path import commonprefix
 
-    # Comparing is quadratic in length, so a hint must not cost more than the recipe did.
-    by_lower = {c.lower(): c for c in itertools.islice(choices, 2000) if len(c) <= 200}
-    close = difflib.get_close_matches(word[:200].lower(), by_lower, n=1)
+    def shared_ends(choice: str) -> int:
+        return len(commonprefix([word, choice])) + len(commonprefix([word[::-1], choice[::-1]]))
+
+    # Comparing in full is slow, so among many or long names only the likeliest are compared.
+    listed = list(choices)
+    if len(listed) > 500 or len(word) > 40:
+        alike = (choice for choice in listed if abs(len(choice) - len(word)) < 8)
+        listed = heapq.nlargest(10, alike, key=shared_ends)
+    by_lower = {choice[-200:].lower(): choice for choice in reversed(listed)}
+    close = difflib.get_close_matches(word[-200:].lower(), by_lower, n=1)
     return f"; did you mean {by_lower[close[0]]!r}?" if close else ""

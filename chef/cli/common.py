@@ -5,8 +5,10 @@ Nothing heavy is imported at the top of any module here, so that `--help` is ins
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,15 +31,15 @@ FILE = click.Path(readable=False)
 
 
 class Command(click.Command):
-    """Ends with one message and status 1 on bad input.
+    """The `variadic` options take several values after one flag, which click alone cannot do."""
 
-    The `variadic` options take several values after one flag, which click alone cannot do.
-    """
-
-    def __init__(self, *args: Any, variadic: Sequence[str] = (), **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, variadic: Sequence[str] = (), uses_blas: bool = False, **kwargs: Any
+    ) -> None:
         kwargs.setdefault("context_settings", {"help_option_names": ["-h", "--help"]})
         super().__init__(*args, **kwargs)
         self._variadic = variadic
+        self._uses_blas = uses_blas
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
@@ -51,7 +53,9 @@ class Command(click.Command):
         return super().parse_args(ctx, spread)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with reporting_errors():
+        if not self._uses_blas:
+            limit_blas_threads(1)
+        with running():
             return super().invoke(ctx)
 
 
@@ -59,9 +63,13 @@ _MODEL_FILES = (".tflite", ".circle", ".recipe", ".yaml", ".yml")
 
 
 @contextlib.contextmanager
-def reporting_errors() -> Iterator[None]:
+def running() -> Iterator[None]:
+    """Set the process up for one command, and turn bad input into a message and status 1."""
     import signal
 
+    # Imports make many objects and no garbage; collecting among them, at exit too, is lost time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # As an exception, so that temporary files are removed when CI cancels a job.
     with contextlib.suppress(ValueError):  # only the main thread may do this
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -73,6 +81,11 @@ def reporting_errors() -> Iterator[None]:
     except MemoryError:
         say("error: there is not enough memory for this")
         sys.exit(1)
+
+
+def limit_blas_threads(count: int) -> None:
+    """Call before NumPy is imported. Idle BLAS threads spin, and slow our own down."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", str(count))
 
 
 def error_text(error: ChefError) -> str:
@@ -213,4 +226,13 @@ arithmetic_option = click.option(
     "--arithmetic",
     type=click.Choice(["litert", "tflm"]),
     help="Round as LiteRT or as TFLite Micro does.  [default: litert]",
+)
+inputs_option = click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="IN.npz|IN.npy...",
+    multiple=True,
+    type=FILE,
+    help="The model's inputs: one .npz by name, or an .npy for each.  [default: seeded values]",
 )

@@ -64,15 +64,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
     callback=_words(),
     help="Only such layers of MODEL.",
 )
-@click.option(
-    "-i",
-    "--input",
-    "inputs",
-    metavar="IN.npz|IN.npy...",
-    multiple=True,
-    type=FILE,
-    help="Inputs for MODEL, in place of seeded ones.",
-)
+@common.inputs_option
 @common.reads_files
 def fixtures(
     source: str,

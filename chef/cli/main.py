@@ -36,5 +36,6 @@ def main(context: click.Context) -> None:
     if sys.stdin.isatty():
         common.say(context.get_help())
         sys.exit(2)
-    with common.reporting_errors():
+    common.limit_blas_threads(1)
+    with common.running():
         one.cook_piped("tflite")

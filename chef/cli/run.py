@@ -17,17 +17,11 @@ if TYPE_CHECKING:
 _PRINTED_VALUES = 200
 
 
-@click.command(cls=Command, variadic=["-i", "--input"], short_help="Run a model or recipe.")
-@click.argument("file", type=FILE)
-@click.option(
-    "-i",
-    "--input",
-    "inputs",
-    metavar="IN.npz|IN.npy...",
-    multiple=True,
-    type=FILE,
-    help="One .npz by name, or an .npy for each input.  [default: seeded values]",
+@click.command(
+    cls=Command, variadic=["-i", "--input"], uses_blas=True, short_help="Run a model or recipe."
 )
+@click.argument("file", type=FILE)
+@common.inputs_option
 @click.option("-o", "--output", metavar="OUT.npz", type=FILE, help="Save instead of printing.")
 @click.option("--all", "everything", is_flag=True, help="Give the inputs and inner tensors too.")
 @click.option("--signature", metavar="KEY", help="Run this signature, and use its names.")
@@ -47,6 +41,8 @@ def run(
     load: Loader,
 ) -> None:
     """Run a model or recipe in the NumPy interpreter. A model with errors is refused."""
+    if threads:
+        common.limit_blas_threads(threads)
     from chef.ops.interpreter import Interpreter
     from chef.ops.node import MAX_ITERATIONS
     from chef.recipe.array_files import write_npz

@@ -1,4 +1,4 @@
-"""Exponential, logarithm, reciprocal and inverse root in 32-bit fixed point.
+"""Exponential, logarithm, reciprocal and inverse root in fixed point.
 
 These are the approximations of gemmlowp and LiteRT, so that results agree to the last bit.
 Qm.n has m integer bits and n fractional ones; numbers are held in int64 arrays.
@@ -18,21 +18,36 @@ def leading_zeros(x: ArrayLike) -> Integers:
     return np.asarray(32 - np.frexp(np.asarray(x, np.float64))[1], np.int64)
 
 
-def exp_of_negative(x: Integers) -> Integers:
-    """`exp(x)` in Q0.31, for `x <= 0` in Q5.26."""
-    quarter = 1 << 24
+def exp_of_negative(x: Integers, integer_bits: int = 5, bits: int = 32) -> Integers:
+    """`exp(x)` with no integer bits, for `x <= 0`, in registers of 32 or 16 bits."""
+
+    def times(a: Integers, real: float) -> Integers:
+        return _product(a, _fixed(real, 0, bits), bits)
+
+    fraction_bits, one = bits - 1 - integer_bits, (1 << (bits - 1)) - 1
+    quarter = 1 << (fraction_bits - 2)
     fraction = (x & (quarter - 1)) - quarter
     # A Taylor series around -1/8 covers the fraction; each bit of the rest is one more factor.
-    t = (fraction << 5) + _fixed(1 / 8)
-    square = multiply(t, t)
-    tail = rounding_right_shift(multiply(square, square), 2) + multiply(square, t)
-    series = t + rounding_right_shift(multiply(tail, _fixed(1 / 3)) + square, 1)
-    centre = _fixed(math.exp(-1 / 8))
-    result = centre + multiply(centre, series)
-    for power in range(-2, 5):
-        scaled = multiply(result, _fixed(math.exp(-(2.0**power))))
-        result = np.where((fraction - x) & (1 << (26 + power)), scaled, result)
-    return np.where(x == 0, INT32_MAX, result)
+    t = (fraction << integer_bits) + _fixed(1 / 8, 0, bits)
+    square = _product(t, t, bits)
+    tail = rounding_right_shift(_product(square, square, bits), 2) + _product(square, t, bits)
+    series = t + rounding_right_shift(times(tail, 1 / 3) + square, 1)
+    centre = math.exp(-1 / 8)
+    result = np.minimum(_fixed(centre, 0, bits) + times(series, centre), one)
+    for power in range(-2, integer_bits):
+        scaled = times(result, math.exp(-(2.0**power)))
+        result = np.where((fraction - x) & (1 << (fraction_bits + power)), scaled, result)
+    return np.where(x == 0, one, result)
+
+
+def two_over_one_plus(x: Integers, bits: int = 32) -> Integers:
+    """For `0 <= x < 1` with no integer bits, by three Newton steps; the result has two."""
+    half = (x + (1 << (bits - 1))) >> 1
+    guess = _fixed(48 / 17, 2, bits) + _product(half, _fixed(-32 / 17, 2, bits), bits)
+    for _ in range(3):
+        error = _fixed(1, 2, bits) - _product(half, guess, bits)
+        guess = guess + _shift_left(_product(guess, error, bits), 2)
+    return guess
 
 
 def reciprocal(x: Integers, integer_bits: int) -> tuple[Integers, Integers]:
@@ -76,16 +91,15 @@ def log_of_at_least_one(x: Integers) -> Integers:
 
 
 def _one_over_one_plus(x: Integers) -> Integers:
-    """For `0 <= x < 1` in Q0.31, by three Newton steps in Q2.29."""
-    half = (x + 2**31) >> 1
-    guess = _fixed(48 / 17, 2) + multiply(half, _fixed(-32 / 17, 2))
-    for _ in range(3):
-        guess = guess + _shift_left(multiply(guess, _fixed(1, 2) - multiply(half, guess)), 2)
-    return _shift_left(guess, 1)
+    return _shift_left(two_over_one_plus(x), 1)
 
 
-def _fixed(real: float, integer_bits: int = 0) -> int:
-    return round(math.ldexp(real, 31 - integer_bits))
+def _product(a: Integers, b: Integers | int, bits: int) -> Integers:
+    return multiply(a if bits == 32 else a << (32 - bits), b)
+
+
+def _fixed(real: float, integer_bits: int = 0, bits: int = 32) -> int:
+    return round(math.ldexp(real, bits - 1 - integer_bits))
 
 
 def _shift_left(x: Integers, places: Integers | int) -> Integers:

@@ -3,9 +3,9 @@
 import functools
 from typing import Any, ClassVar
 
-from chef.errors import ChefError, did_you_mean
+from chef.errors import ChefError, did_you_mean, quoted
 from chef.schema import formats
-from chef.schema.layout import ARRAY, TUPLE, Field
+from chef.schema.layout import ARRAY, TUPLE, Field, float32_bits, float32_from_bits
 
 
 class Options:
@@ -45,7 +45,13 @@ class Options:
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self.fields:
             raise ChefError(self._unknown(name))
-        self.__dict__[name] = tuple(value) if isinstance(value, list) else value
+        field = self.fields[name]
+        try:
+            if field.kind in (TUPLE, ARRAY) and field.type != "uint8":
+                value = tuple(_stored(field, item) for item in value)
+            self.__dict__[name] = value if isinstance(value, tuple) else _stored(field, value)
+        except (OverflowError, TypeError):
+            raise ChefError(f"{self.table}.{name} cannot hold {quoted(value)}") from None
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.values() == other.values()
@@ -58,6 +64,14 @@ class Options:
 
     def _unknown(self, name: str) -> str:
         return f"{self.table} has no field {name!r}{did_you_mean(name, self.fields)}"
+
+
+def _stored(field: Field, value: Any) -> Any:
+    """The value as it will read back from a file."""
+    if field.type == "float32":
+        return float32_from_bits(float32_bits(value))
+    plain = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 0) else value
+    return field.names.get(plain, plain) if field.names else plain
 
 
 @functools.cache

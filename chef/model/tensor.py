@@ -12,6 +12,12 @@ from chef.model.sparsity import Sparsity
 
 _NO_FLOATS = np.empty(0, np.float32)
 _NO_INTEGERS = np.empty(0, np.int64)
+_EMPTY_VECTORS = {
+    "min": _NO_FLOATS,
+    "max": _NO_FLOATS,
+    "scale": _NO_FLOATS,
+    "zero_point": _NO_INTEGERS,
+}
 
 
 class Buffer:
@@ -49,26 +55,22 @@ class Quantization:
         max: Any = _NO_FLOATS,
         details: Options | None = None,
     ) -> None:
-        self.scale = _vector(scale, _NO_FLOATS)
-        self.zero_point = _vector(zero_point, _NO_INTEGERS)
+        self.scale: Array = scale
+        self.zero_point: Array = zero_point
         self.quantized_dimension = quantized_dimension
-        self.min = _vector(min, _NO_FLOATS)
-        self.max = _vector(max, _NO_FLOATS)
+        self.min: Array = min
+        self.max: Array = max
         self.details = details
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        empty = _EMPTY_VECTORS.get(name, value)
+        if value is not empty:
+            value = np.asarray(value, empty.dtype).reshape(-1)
+        object.__setattr__(self, name, value)
 
     def values(self) -> dict[str, Any]:
         """The fields that say something, by name."""
-        vectors = {
-            "min": self.min,
-            "max": self.max,
-            "scale": self.scale,
-            "zero_point": self.zero_point,
-        }
-        said: dict[str, Any] = {
-            name: vector
-            for name, vector in vectors.items()
-            if vector is not _NO_FLOATS and np.size(vector)
-        }
+        said = {name: vector for name in _EMPTY_VECTORS if (vector := getattr(self, name)).size}
         if self.quantized_dimension:
             said["quantized_dimension"] = self.quantized_dimension
         if self.details is not None:
@@ -145,7 +147,3 @@ class Tensor:
             self.sparsity = None
             if array.shape != self.shape:
                 self.shape, self.shape_signature = array.shape, None
-
-
-def _vector(values: Any, empty: Array) -> Array:
-    return empty if values is empty else np.asarray(values, empty.dtype).reshape(-1)

@@ -1,5 +1,6 @@
 """Output types and shapes from the operators' own rules, dynamic dimensions included."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 
 from chef.errors import ChefError, InvalidError, UnsupportedError
@@ -131,7 +132,7 @@ def complete(
                 tensor = graph.tensors[index]
                 needs_type, needs_quant = flags[index]
                 tensor.type = spec.type if needs_type else tensor.type
-                tensor.quant = spec.quant if needs_quant else tensor.quant
+                tensor.quant = copy.copy(spec.quant) if needs_quant else tensor.quant
                 tensor.shape, tensor.shape_signature = tuple(spec.shape), signature
                 shapes.learn(index, Spec.of(tensor), signature)
     for index in left:

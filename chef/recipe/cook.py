@@ -115,7 +115,8 @@ class ModelCook:
             name = operand.get("name")
             if name is None:
                 self._report.error(here, "missing-field", "an operand needs a name")
-            elif name in names:
+                continue
+            if name in names:
                 problem = f"{quoted(name)} is declared twice; operations get this later one"
                 self._report.note((*here, "name"), "duplicate-name", problem)
             names[name] = index

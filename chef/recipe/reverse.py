@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from chef.model import Dimension, Graph, Model, Operator, OperatorCode, Signature, Tensor
 from chef.recipe import custom, operator_names, options, stand_ins
 from chef.recipe.cook_operands import INDEX_TYPES, QUANT_VECTORS
@@ -118,8 +116,7 @@ class Reverser:
         tree: Tree = {"quant": quant}
         for name, value in said.items():
             if name in QUANT_VECTORS:
-                vector = np.asarray(value, QUANT_VECTORS[name]).reshape(-1)
-                quant |= self._speller.vector(name, f"stored_{name}", vector)
+                quant |= self._speller.vector(name, f"stored_{name}", value)
             elif name != "details":
                 quant[name] = value
             elif value.table == "MXQuantization":

@@ -1,6 +1,9 @@
 """A recipe's text, and the mistakes found in it."""
 
+import bisect
+import functools
 import io
+import itertools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -40,6 +43,23 @@ class Source:
     def locate(self, path: Path, key: bool = False) -> Place | None:
         self._locator = self._locator or self._syntax().locator(self)
         return self._locator(path, key)
+
+    def place(self, line: int, column: int) -> Place:
+        """Both count from 0."""
+        line = min(line, len(self.lines) - 1)
+        return Place(line + 1, column + 1, self.lines[line])
+
+    def place_at(self, offset: int) -> Place:
+        line = bisect.bisect_right(self._line_starts, offset) - 1
+        return self.place(line, offset - self._line_starts[line])
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @functools.cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *itertools.accumulate(len(line) + 1 for line in self.lines[:-1])]
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_locator": None}

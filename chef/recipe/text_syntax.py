@@ -111,7 +111,7 @@ class _Parser:
         raise AssertionError("the end token stops every message")
 
     def place(self, token: int) -> Place:
-        return Place.at(self._source.text, self._offsets[token])
+        return self._source.place_at(self._offsets[token])
 
     @functools.cached_property
     def _offsets(self) -> list[int]:

@@ -21,6 +21,11 @@ from chef.recipe.source import Locator, Quoted, Source
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_STANDARD_TAG + tag for tag in ("int", "float", "bool", "null", "map", "seq")}
+_HINTS = {
+    "\t": "; YAML is indented with spaces, not tabs",
+    "\xa0": "; there is a no-break space here or on the line before, where a plain one is needed",
+    "```": "; remove the Markdown fence",
+}
 
 
 def parse(source: Source) -> Any:
@@ -28,17 +33,18 @@ def parse(source: Source) -> Any:
         return _Parser(source).document()
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.problem, error.context]))
-        place = _place(source.text.split("\n"), error.problem_mark)
-        hint = "; YAML is indented with spaces, not tabs" if "\t" in place.source_line else ""
+        place = _place(source, error.problem_mark)
+        # libyaml often notices a mistake only on the next line.
+        nearby = "".join(source.lines[max(place.line - 2, 0) : place.line])
+        hint = next((hint for sign, hint in _HINTS.items() if sign in nearby), "")
         source.fail(place, "syntax", problem + hint)
     except yaml.reader.ReaderError as error:
         offset = len(source.text.encode()[: error.position].decode(errors="ignore"))
-        source.fail(Place.at(source.text, offset), "syntax", error.reason)
+        source.fail(source.place_at(offset), "syntax", error.reason)
 
 
 def locator(source: Source) -> Locator:
     root: Any = yaml.compose(source.text, yaml.CBaseLoader)
-    lines = source.text.split("\n")
 
     def locate(path: Path, key: bool) -> Place | None:
         node = marked = root
@@ -52,7 +58,7 @@ def locator(source: Source) -> Locator:
                     break
                 node = entry[1]
                 marked = entry[0] if key or not isinstance(node, yaml.ScalarNode) else node
-        return _place(lines, marked.start_mark)
+        return _place(source, marked.start_mark)
 
     return locate
 
@@ -69,9 +75,8 @@ def _entry(node: Any, name: str) -> Any:
     return next(filter(None, (_entry(part, name) for part in parts)), None)
 
 
-def _place(lines: list[str], mark: Any) -> Place:
-    line = min(mark.line, len(lines) - 1)
-    return Place(line + 1, mark.column + 1, lines[line])
+def _place(source: Source, mark: Any) -> Place:
+    return source.place(mark.line, mark.column)
 
 
 class _Parser:
@@ -82,6 +87,7 @@ class _Parser:
         self._next: Any = yaml.CBaseLoader(source.text).get_event
         # Each anchor's value, with the number of nodes and levels that it unfolds to.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._extents: dict[int, tuple[Any, int, int]] = {}
         self._growth = 0
 
     def document(self) -> Any:
@@ -159,10 +165,13 @@ class _Parser:
     def _extent(self, value: Any) -> tuple[int, int]:
         if not isinstance(value, dict | list):
             return 1 + len(value or "") // 64, 0
+        if known := self._extents.get(id(value)):
+            return known[1:]
         children = value.values() if isinstance(value, dict) else value
         nodes, levels = 1, 0
         for child_nodes, child_levels in map(self._extent, children):
             nodes, levels = nodes + child_nodes, max(levels, child_levels)
+        self._extents[id(value)] = (value, nodes, levels + 1)
         return nodes, levels + 1
 
     def _tagged(self, event: Any, value: Any) -> Any:
@@ -179,4 +188,4 @@ class _Parser:
         self._fail(event, f"the tag {quoted(event.tag)} has no meaning here")
 
     def _fail(self, event: Any, message: str, code: str = "syntax") -> NoReturn:
-        self._source.fail(_place(self._source.text.split("\n"), event.start_mark), code, message)
+        self._source.fail(_place(self._source, event.start_mark), code, message)

@@ -26,14 +26,18 @@ def answer(model: str | bytes, inputs: list[Any], every_tensor: bool) -> dict[in
     interpreter.allocate_tensors()
     for detail, value in zip(details, inputs):
         if value.size:
-            interpreter.set_tensor(detail["index"], value)
+            # LiteRT's wrapper misreads a scalar that is a Python object.
+            plain = value.astype(bytes) if value.dtype == object and not value.ndim else value
+            interpreter.set_tensor(detail["index"], plain)
     interpreter.invoke()
     outputs = interpreter.get_output_details()
     values = {}
     for detail in interpreter.get_tensor_details() if every_tensor else outputs:
         # LiteRT has no memory for an empty tensor, and then refuses to read it.
         with contextlib.suppress(ValueError):
-            values[int(detail["index"])] = interpreter.get_tensor(detail["index"])
+            value = interpreter.get_tensor(detail["index"])
+            scalar_string = value.dtype == object and value.size == 1 and not len(detail["shape"])
+            values[int(detail["index"])] = value.reshape(()) if scalar_string else value
     return values
 
 

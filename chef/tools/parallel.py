@@ -5,6 +5,8 @@ import signal
 from collections.abc import Callable, Generator, Sequence
 from typing import TypeVar
 
+from chef.errors import ChefError
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -22,7 +24,7 @@ def mapped(
     if min(jobs, len(items)) <= 1:
         yield from map(work, items)
         return
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     # The first job imports what all of them need, once, before the workers are forked.
     yield work(items[0])
@@ -30,5 +32,9 @@ def mapped(
     pool = ProcessPoolExecutor(jobs, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:
         yield from pool.map(work, items[1:], chunksize=max(1, min(32, len(items) // (8 * jobs))))
+    except BrokenExecutor:
+        raise ChefError(
+            "a worker process was killed, perhaps for lack of memory; try -j 1"
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
