@@ -34,13 +34,16 @@ def plan_pool(
     if 0 in shape:
         return lambda x: np.empty(shape, dtype)
     geometry = _simplified(geometry, fold.dtype.itemsize)
-    passes = geometry.most_cells // (geometry.rows.stride * geometry.columns.stride)
+    stride_area = geometry.rows.stride * geometry.columns.stride
+    passes = geometry.most_cells // stride_area
     work = math.prod(geometry.input_shape) * fold.dtype.itemsize
     threads = useful_threads(threads, work * max(1, passes // 8 if fold.is_ordered else 1))
+    budget = tile_bytes(threads)
+    if threads > 1 and stride_area > 1 and work >= 2 * threads * budget:
+        # Strides shorten each call, and threads queue for the interpreter lock between calls.
+        budget *= 2
     # Recorded only once the output is known to fit in memory.
-    tiles = functools.cache(
-        lambda: _record_tiles(geometry, dtype, fold, finish, tile_bytes(threads))
-    )
+    tiles = functools.cache(lambda: _record_tiles(geometry, dtype, fold, finish, budget))
 
     def pool(x: Array) -> Array:
         out = np.empty(shape, dtype)
