@@ -106,7 +106,10 @@ def printable(text: str) -> str:
 
 def quoted(text: object) -> str:
     """A user's word for a message, shortened when it is very long."""
-    shown = repr(text)
+    try:
+        shown = repr(text)
+    except ValueError:  # Python refuses to print huge integers
+        shown = "a huge number"
     return shown if len(shown) <= 120 else f"{shown[:58]}...{shown[-59:]}"
 
 
@@ -114,10 +117,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing when no choice is close."""
     import difflib
     import heapq
-    from os.path import commonprefix
+    from itertools import takewhile
 
     def shared_ends(choice: str) -> int:
-        return len(commonprefix([word, choice])) + len(commonprefix([word[::-1], choice[::-1]]))
+        ends = zip(word, choice), zip(reversed(word), reversed(choice))
+        return sum(1 for pairs in ends for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
     # Comparing in full is slow, so among many or long names only the likeliest are compared.
     listed = list(choices)

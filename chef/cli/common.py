@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import functools
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -114,10 +115,18 @@ def show_json(value: Any) -> None:
 def write_out(content: Content) -> None:
     from chef import files
 
+    # Python's own stream may be unbuffered, and would then drop the rest of a short write.
+    stream = io.BufferedWriter(sys.stdout.buffer)
     with files.reporting("standard output"):
-        sys.stdout.flush()
-        files.emit(content, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        try:
+            files.emit(content, stream)
+            stream.detach().flush()
+        except OSError:
+            # Otherwise Python would try again at exit, and print a second error.
+            for failed in (stream, sys.stdout):
+                with contextlib.suppress(OSError, ValueError):
+                    failed.close()
+            raise
 
 
 def write_files(contents: dict[str, Content], *sources: Model) -> None:

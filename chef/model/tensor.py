@@ -12,7 +12,7 @@ from chef.model.sparsity import Sparsity
 
 _NO_FLOATS = np.empty(0, np.float32)
 _NO_INTEGERS = np.empty(0, np.int64)
-_EMPTY_VECTORS = {
+_EMPTY_VECTORS: dict[str, Array] = {
     "min": _NO_FLOATS,
     "max": _NO_FLOATS,
     "scale": _NO_FLOATS,
@@ -63,7 +63,7 @@ class Quantization:
         self.details = details
 
     def __setattr__(self, name: str, value: Any) -> None:
-        empty = _EMPTY_VECTORS.get(name, value)
+        empty: Any = _EMPTY_VECTORS.get(name, value)
         if value is not empty:
             value = np.asarray(value, empty.dtype).reshape(-1)
         object.__setattr__(self, name, value)

@@ -1,12 +1,12 @@
 """Run a model with NumPy."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from chef.errors import ChefError, did_you_mean, printable, quoted
+from chef.kernels.threads import usable_cores
 from chef.model import Graph, Model, Signature, dtypes
 from chef.model.dtypes import Array
 from chef.ops.node import ARITHMETICS, MAX_BYTES, MAX_ITERATIONS, Runtime, Settings, frozen
@@ -50,7 +50,7 @@ class Interpreter:
         self._model = model
         self._runtime = Runtime()
         settings = Settings(
-            _usable_cores() if threads is None else _at_least(1, "threads", threads),
+            usable_cores() if threads is None else _at_least(1, "threads", threads),
             arithmetic,
             _at_least(0, "max_bytes", max_bytes),
             _at_least(0, "max_iterations", max_iterations),
@@ -205,12 +205,6 @@ def _unshared(value: Array, owners: set[int]) -> Array:
             owners.add(owner)
             return value
     return value.copy()
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _at_least(least: int, name: str, value: Any) -> int:

@@ -1,11 +1,11 @@
 """Spread independent jobs over processes, keeping their order."""
 
-import os
 import signal
 from collections.abc import Callable, Generator, Sequence
 from typing import TypeVar
 
 from chef.errors import ChefError
+from chef.kernels.threads import usable_cores
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -19,8 +19,7 @@ def mapped(
 ) -> Generator[_Result, None, None]:
     """`jobs` defaults to the usable cores, if there are enough items to repay them."""
     if jobs is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        jobs = min(cores or 1, len(items) // _WORTH_A_PROCESS)
+        jobs = min(usable_cores(), len(items) // _WORTH_A_PROCESS)
     if min(jobs, len(items)) <= 1:
         yield from map(work, items)
         return

@@ -84,7 +84,7 @@ def as_text(facts: dict[str, Any]) -> str:
         lines.append(f"signature {key}, graph {signature['graph']}: {' -> '.join(ends)}")
     lines.append("operators:" if facts["operators"] else "operators: none")
     lines += [f"  {o['count']:5,} {o['type']} (version {o['version']})" for o in facts["operators"]]
-    lines.append(f"weights: {facts['weight_bytes']:,} bytes in {facts['constants']:,} constants")
+    lines.append(f"weights: {facts['weight_bytes']:,} bytes in {facts['constants']:,} constant(s)")
     for heading, key in (("metadata", "metadata"), ("attached file", "attached_files")):
         lines += [f"{heading}: {quoted(e['name'])}, {e['bytes']:,} bytes" for e in facts[key]]
     if facts["appended_bytes"]:

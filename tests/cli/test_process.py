@@ -61,6 +61,17 @@ def test_a_closed_pipe_is_quiet():
         assert child.stderr.read() == b""
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_full_standard_output_is_one_error(unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            [*COMMAND, "info", "large.yaml"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert (result.returncode, result.stderr.count(b"\n")) == (1, 1)
+
+
 def test_a_terabyte_is_refused_in_little_memory():
     Path("r.yaml").write_text(LARGE.replace("300000", "600000, 600000"))
 
