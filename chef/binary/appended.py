@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from chef.binary import archive
-from chef.model import Appendix, Buffer, Metadata, Model, Operator
+from chef.model import Appendix, Buffer, Metadata, Model, Operator, flex
 
 Span = tuple[int, int]
 
@@ -78,13 +78,8 @@ def repointed(model: Model, positions: list[int]) -> Model:
 def _option_pointer(operator: Operator) -> int:
     if operator.custom_code != "DISPATCH_OP" or operator.custom_options is None:
         return 0
-    from flatbuffers import flexbuffers
-
-    try:
-        value = flexbuffers.GetRoot(bytes(operator.custom_options)).AsMap[_OPTION]
-        return int(value.AsInt) if value.IsInt else 0
-    except Exception:  # the library reports foreign bytes with many exception types
-        return 0
+    position = (flex.read_map(bytes(operator.custom_options)) or {}).get(_OPTION)
+    return position if isinstance(position, int) else 0
 
 
 def _move_option(operator: Operator, moved: Callable[[int], int]) -> Operator:

@@ -70,9 +70,16 @@ def rounding_doubling_high_multiply(a: ArrayLike, b: ArrayLike) -> Integers:
 
 def rounding_right_shift(x: ArrayLike, exponent: ArrayLike) -> Integers:
     """`x / 2**exponent`, ties away from zero."""
-    values, places = np.asarray(x, np.int64), np.asarray(exponent, np.int64)
-    half = (np.int64(1) << places) >> 1
-    return np.asarray((values + half - ((values < 0) & (places > 0))) >> places)
+    places = np.asarray(exponent, np.int64)
+    return shift_right_in_place(np.asarray(np.asarray(x, np.int64) + 0 * places), places)
+
+
+def shift_right_in_place(values: NDArray[Any], places: Any) -> NDArray[Any]:
+    """`rounding_right_shift` in the array's own type, which must have room for half a step more."""
+    values -= (values < 0) if np.all(places) else (values < 0) & (places > 0)
+    values += (1 << places) >> 1
+    values >>= places
+    return values
 
 
 def rescaler(

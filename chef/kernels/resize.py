@@ -1,7 +1,6 @@
 """Resizing of NHWC images."""
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -9,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chef.kernels.elementary import Array
-from chef.kernels.fixed_point import round_half_away, rounding_right_shift
+from chef.kernels.fixed_point import round_half_away, shift_right_in_place
 
 _ONE = 1 << 10
+# Values in a band of output rows: few enough to stay in the cache through all their passes.
+_BAND = 1 << 15
 
 
 class Sampling(NamedTuple):
@@ -62,27 +63,46 @@ def nearest_neighbour(rows: Sampling, columns: Sampling) -> Callable[[Array], Ar
 def bilinear(rows: Sampling, columns: Sampling, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
     """Signed integers have weights of ten bits; uint8 is interpolated in float32."""
     fixed_point = dtype.kind == "i"
-    neighbours = {1: rows.neighbours(fixed_point), 2: columns.neighbours(fixed_point)}
     wide = np.float32 if not fixed_point else np.int32 if dtype.itemsize == 1 else np.int64
+    down = [
+        (at, weights.astype(wide)[:, None, None]) for at, weights in rows.neighbours(fixed_point)
+    ]
+    across = columns.neighbours(fixed_point)
 
-    def weighted(x: Array, axis: int) -> Iterator[Array]:
-        for indices, weights in neighbours[axis]:
-            term = x.take(indices, axis)
-            # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
-            across = weights[:, None, None] if axis == 1 else weights[:, None].repeat(x.shape[3], 1)
-            term *= across.astype(wide)
-            yield term
+    def weighted_rows(lines: Array, band: slice) -> Iterator[Array]:
+        for indices, weights in down:
+            yield _scaled(lines.take(indices[band], 1), weights[band])
 
     def kernel(x: Array) -> Array:
-        x = x.astype(wide, copy=False)
-        if dtype.kind == "u":
-            # Here rounding errors show, so the four corners are added in LiteRT's order.
-            corners = zip(*(weighted(line, 2) for line in weighted(x, 1)))
-            return (_total(itertools.chain(*corners)) + 0.5).astype(dtype)
-        total = _total(weighted(_total(weighted(x, 2)), 1))
-        return rounding_right_shift(total, 20).astype(dtype) if fixed_point else total
+        # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
+        sides = [
+            (x.take(at, 2).astype(wide, copy=False), w.astype(wide)[:, None].repeat(x.shape[3], 1))
+            for at, w in across
+        ]
+        if dtype.kind != "u":
+            lines = _total(_scaled(*side) for side in sides)
+        out = np.empty((x.shape[0], rows.new_size, columns.new_size, x.shape[3]), dtype)
+        height = max(1, _BAND // out[:, 0].size)
+        for band in (slice(top, top + height) for top in range(0, rows.new_size, height)):
+            if dtype.kind == "u":
+                # Here rounding errors show, so the four corners are added in LiteRT's order.
+                corners = (
+                    _scaled(term, weights)
+                    for side, weights in sides
+                    for term in weighted_rows(side, band)
+                )
+                out[:, band] = _total(corners) + 0.5
+            else:
+                total = _total(weighted_rows(lines, band))
+                out[:, band] = shift_right_in_place(total, 20) if fixed_point else total
+        return out
 
     return kernel
+
+
+def _scaled(values: Array, weights: Array) -> Array:
+    values *= weights
+    return values
 
 
 def _total(terms: Iterable[Array]) -> Array:

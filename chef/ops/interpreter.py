@@ -106,7 +106,7 @@ class Interpreter:
             names = ", ".join(tensor_name(self.graph, index) for index in self.graph.inputs[:20])
             takes = f"{len(self._accepted)} input(s){names and f' ({names})'}"
             raise self._error(f"the model takes {takes}, but got {len(given)}")
-        arguments = [self._checked(position, value) for position, value in enumerate(given)]
+        arguments = list(map(self._checked, range(len(given)), given))
         self._runtime.iterations = 0
         with np.errstate(all="ignore"):
             values = self._program.run(arguments, keep=keep)

@@ -71,6 +71,8 @@ class Step:
             plan = self.prepare(shapes, arguments)
         require_memory(held_bytes + plan.output_bytes, self._settings)
         results = plan.kernel(*arguments)
+        if type(results) is np.ndarray:
+            return [results]
         if isinstance(results, (list, tuple)):
             return [np.asarray(result) for result in results]
         return [np.asarray(results)]

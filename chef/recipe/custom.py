@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
+from chef.model import flex
 from chef.recipe import scalars
 from chef.recipe.message import Tree, enum_members, fields_of
 from chef.recipe.source import Quoted
 
-LARGEST_READABLE = 1 << 14
-_DEEPEST = 16
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|0x[\da-fA-F]+)")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|\.inf|\.nan)", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
@@ -92,38 +91,22 @@ def encode(value: Any) -> bytes:
 
 def readable(raw: bytes) -> dict[str, Any] | None:
     """The map that encodes to exactly these bytes, if both spellings can write it."""
-    from flatbuffers import flexbuffers
-
-    if len(raw) > LARGEST_READABLE:
-        return None
-    # Foreign bytes can describe a cycle or a huge tree; a true map has fewer values than bytes.
-    budget = iter(range(len(raw)))
-
-    def plain(ref: Any, depth: int) -> Any:
-        next(budget)
-        if ref.IsMap or ref.IsVector or ref.IsTypedVector:
-            items = ref.AsMap if ref.IsMap else ref.AsVector if ref.IsVector else ref.AsTypedVector
-            if depth > _DEEPEST or not len(items):
-                raise ValueError
-            values = [plain(items[i], depth + 1) for i in range(len(items))]
-            if not ref.IsMap:
-                return values
-            keys = [items.Keys[i].AsKey for i in range(len(values))]
-            # A map lists its keys sorted, but stores them in the order of their writing.
-            return dict(sorted(zip(keys, values), key=lambda e: raw.find(e[0].encode() + b"\0")))
-        if not (ref.IsNull or ref.IsBool or ref.IsInt or ref.IsFloat or ref.IsString):
-            raise ValueError
-        value = ref.Value
-        if value != value:
-            raise ValueError
-        return value
-
+    values = flex.read_map(raw)
     try:
-        values = plain(flexbuffers.GetRoot(raw), 0)
-        usable = isinstance(values, dict) and "<<" not in repr(values)
-        return values if usable and encode(values) == raw else None
-    except Exception:  # the library reports foreign bytes with many exception types
+        return values if values and _is_writable(values) and encode(values) == raw else None
+    except ValueError:
         return None
+
+
+def _is_writable(value: Any) -> bool:
+    # In protobuf text an empty map or list would look like null, and in YAML << merges.
+    if isinstance(value, dict):
+        return "<<" not in value and _is_writable(list(value.values()))
+    if isinstance(value, list):
+        return bool(value) and all(map(_is_writable, value))
+    if type(value) is int:
+        return value < 2**63
+    return value is None or (isinstance(value, str | int | float) and value == value)
 
 
 def from_yaml(raw: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chef.model import Dimension, Graph, Model, Operator, OperatorCode, Signature, Tensor
+from chef.model import Dimension, Graph, Model, Operator, OperatorCode, Signature, Tensor, flex
 from chef.recipe import custom, operator_names, options, stand_ins
 from chef.recipe.cook_operands import INDEX_TYPES, QUANT_VECTORS
 from chef.recipe.labels import labels_of, references
@@ -171,7 +171,7 @@ class Reverser:
             return
         if operator.large_custom_options:
             tree["large_custom_options"] = True
-        raw = bytes(buffer) if len(buffer) <= custom.LARGEST_READABLE else b""
+        raw = bytes(buffer) if len(buffer) <= flex.LARGEST_MAP else b""
         values = custom.readable(raw)
         usual = operator.type == "CUSTOM" and "options_table" not in tree
         if values is None:

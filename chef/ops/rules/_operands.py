@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from chef.errors import InvalidError, UnsupportedError
-from chef.model.dtypes import dtype_of
+from chef.errors import InvalidError
 from chef.ops.node import Node, Spec
+from chef.ops.rules._simple import dtype, require_supported
 
 
 def kept_output(node: Node) -> Spec:
@@ -30,8 +30,5 @@ def scale_and_zero_point(spec: Spec) -> tuple[float, int]:
 
 def require_kernel(node: Node, types: tuple[str, ...]) -> np.dtype[Any]:
     """The dtype of the first input, which must be of one of these types."""
-    type = node.input(0).type
-    dtype = dtype_of(type)
-    if dtype is None or type not in types:
-        raise UnsupportedError(f"has no kernel for {type}")
-    return dtype
+    require_supported(node.input(0), types)
+    return dtype(node.input(0))

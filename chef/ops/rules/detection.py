@@ -1,13 +1,13 @@
 """Non-maximum suppression, alone and as the last step of SSD detectors."""
 
-import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.kernels import detection
+from chef.model import flex
 from chef.model.dtypes import Array
 from chef.ops.node import Node, Spec
 from chef.ops.registry import Kernel
@@ -79,17 +79,14 @@ class _Detector(NamedTuple):
 
 
 def _detector(node: Node) -> _Detector:
-    from flatbuffers import flexbuffers
-
-    values = dict(_Detector._field_defaults)
+    given = flex.read_map(bytes(node.operator.custom_options or b""))
     try:
-        table = flexbuffers.GetRoot(bytes(node.operator.custom_options or b"")).AsMap
-        for name, default in values.items():
-            with contextlib.suppress(KeyError):
-                field = table[name]
-                values[name] = field.AsFloat if isinstance(default, float) else field.AsInt
-    # The reader checks nothing, so damaged bytes can raise nearly anything.
-    except Exception:
+        if given is None:
+            raise ValueError
+        defaults = _Detector._field_defaults
+        stated = defaults | given
+        values: dict[str, Any] = {name: type(d)(stated[name]) for name, d in defaults.items()}
+    except (OverflowError, TypeError, ValueError):
         raise InvalidError("its custom options are not a FlexBuffer map of numbers") from None
     return _Detector(**values)
 

@@ -11,6 +11,7 @@ from chef.errors import InvalidError, quoted
 from chef.kernels.activation import clamp_bounds
 from chef.kernels.argmax_pool import ARGMAX_DTYPES, argmax_pool, require_indices_fit
 from chef.kernels.pool_geometry import POOL_DTYPES, Geometry, Pair, place_pool, require_average_fits
+from chef.model import flex
 from chef.model.dtypes import TypeName
 from chef.ops.node import Node, Settings, Spec
 from chef.ops.registry import Kernel, Rule
@@ -75,13 +76,16 @@ class _ArgmaxOptions(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def _argmax_options(content: bytes) -> _ArgmaxOptions:
-    values = _flexbuffer_fields(content)
+    values = flex.read_map(content)
+    if values is None:
+        raise InvalidError("its custom options are not a FlexBuffer map")
     for name in ("ksize", "strides", "padding"):
         if values.get(name) is None:
             raise InvalidError(f"its custom options have no usable {name!r}")
     for name in ("ksize", "strides"):
         sizes = values[name]
-        if not isinstance(sizes, list) or len(sizes) != 4 or sizes[0] != 1 or sizes[3] != 1:
+        whole = isinstance(sizes, list) and all(type(size) is int for size in sizes)
+        if not whole or len(sizes) != 4 or sizes[0] != 1 or sizes[3] != 1:
             raise InvalidError(f"{name} is {quoted(sizes)}, but must be [1, height, width, 1]")
     index_type = values.get("Targmax")
     if index_type is not None and index_type not in tuple(_INDEX_TYPES):
@@ -94,33 +98,6 @@ def _argmax_options(content: bytes) -> _ArgmaxOptions:
         bool(values.get("include_batch_in_index")),
         None if index_type is None else _INDEX_TYPES[index_type],
     )
-
-
-def _flexbuffer_fields(content: bytes) -> dict[str, Any]:
-    """The numbers, strings and short integer vectors among the fields that the operator has."""
-    from flatbuffers import flexbuffers
-
-    fields: dict[str, Any] = {}
-    try:
-        table = flexbuffers.GetRoot(content).AsMap
-        for name in ("ksize", "strides", "padding", "include_batch_in_index", "Targmax"):
-            try:
-                field = table[name]
-            except KeyError:
-                continue
-            if field.IsVector or field.IsTypedVector or field.IsFixedTypedVector:
-                vector = field.AsVector if field.IsVector else None
-                if vector is None:
-                    vector = (
-                        field.AsTypedVector if field.IsTypedVector else field.AsFixedTypedVector
-                    )
-                fields[name] = [vector[i].AsInt for i in range(min(len(vector), 8))]
-            elif not field.IsMap:
-                fields[name] = field.Value
-    # The reader checks nothing, so damaged bytes can raise nearly anything.
-    except Exception:
-        raise InvalidError("its custom options are not a FlexBuffer map") from None
-    return fields
 
 
 def _read_argmax(node: Node) -> tuple[Geometry, int, str]:
