@@ -70,12 +70,19 @@ def byte_size(type: TypeName, count: int) -> int | None:
     return -(-count * PACKED_BITS.get(type, dtype.itemsize * 8) // 8)
 
 
+def is_array_shape(shape: Sequence[int]) -> bool:
+    """NumPy limits the rank, and the other sizes even of an empty array."""
+    return (
+        len(shape) <= 32 and min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**58
+    )
+
+
 def decode(raw: Raw, type: TypeName, shape: Sequence[int]) -> Array:
     """Stored bytes as an array; a view of them unless the type is packed or STRING."""
     dtype, count = dtype_of(type), math.prod(shape)
     if dtype is None:
         raise InvalidError(f"{type} data has no array form; its bytes are in .buffer.raw")
-    if min(shape, default=0) < 0 or len(shape) > 32:
+    if not is_array_shape(shape):
         raise InvalidError(f"a constant cannot have the shape {list(shape)}", "data-size")
     if type == "STRING":
         values = _decode_strings(raw.tobytes())

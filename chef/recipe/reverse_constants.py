@@ -37,7 +37,8 @@ class ConstantSpeller:
             if self._spelling == "yaml" and tensor.shape is not None and not tensor.sparsity:
                 return {"data": items, NESTING: dense if len(dense) == 2 else (len(items),)}
             return {"filler": {"tag": "explicit", "arg": items}}
-        if tensor.shape is not None and (items := _exact_text(buffer, tensor.type, (count,))):
+        shaped = tensor.shape is not None and dtypes.is_array_shape(dense)
+        if shaped and (items := _exact_text(buffer, tensor.type, (count,))):
             return {"data": items, NESTING: (count,)}
         return {"base64": _base64(buffer)}
 
@@ -78,7 +79,7 @@ def _constant_filler(tensor: Tensor, buffer: Buffer) -> Tree | None:
     if width not in (1, 2, 4, 8) or tensor.type in dtypes.PACKED_BITS or tensor.sparsity:
         return None
     count = fillers.value_count(tensor)
-    if count <= 8 or len(buffer) != count * width or min(tensor.shape or (0,)) < 0:
+    if count <= 8 or len(buffer) != count * width or not dtypes.is_array_shape(tensor.shape or ()):
         return None
     words: Any = buffer.raw.view(f"u{width}")
     if words[:8].tolist() != [words[-1]] * 8 or words.min() != words.max():

@@ -1,7 +1,9 @@
 """YAML to dictionaries, lists and strings. Scalars stay text: their field gives them a type."""
 
 import binascii
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any, NamedTuple, NoReturn
 
 import yaml
 from yaml import (
@@ -43,36 +45,55 @@ def parse(source: Source) -> Any:
         source.fail(source.place_at(offset), "syntax", error.reason)
 
 
+class _Spot(NamedTuple):
+    """Where a value starts, with its text, its items, or its keys and their values."""
+
+    mark: Any
+    content: "str | list[_Spot] | dict[str, tuple[_Spot, _Spot]]"
+
+
 def locator(source: Source) -> Locator:
-    root: Any = yaml.compose(source.text, yaml.CBaseLoader)
+    events = iter(yaml.CBaseLoader(source.text).get_event, None)
+    next(events), next(events)
+    root = _spot(next(events), events, {})
 
     def locate(path: Path, key: bool) -> Place | None:
-        node = marked = root
+        spot = marked = root
         for step in path:
             if isinstance(step, int):
-                if isinstance(node, yaml.SequenceNode) and step < len(node.value):
-                    node = marked = node.value[step]
-            elif step != "dim" or isinstance(node, yaml.MappingNode):
-                entry = _entry(node, step)
-                if entry is None:
+                if isinstance(spot.content, list) and step < len(spot.content):
+                    spot = marked = spot.content[step]
+            elif step != "dim" or isinstance(spot.content, dict):
+                entries = spot.content if isinstance(spot.content, dict) else {}
+                name = "options" if step not in entries and step.endswith("_options") else step
+                if name not in entries:
                     break
-                node = entry[1]
-                marked = entry[0] if key or not isinstance(node, yaml.ScalarNode) else node
-        return _place(source, marked.start_mark)
+                named, spot = entries[name]
+                marked = spot if isinstance(spot.content, str) and not key else named
+        return _place(source, marked.mark)
 
     return locate
 
 
-def _entry(node: Any, name: str) -> Any:
-    """A mapping's key and value nodes, looking through merges and the `options` shorthand."""
-    if not isinstance(node, yaml.MappingNode):
-        return None
-    entries = {key.value: (key, value) for key, value in node.value}
-    if name in entries or "<<" not in entries:
-        return entries.get(name) or (entries.get("options") if "_options" in name else None)
-    merged = entries["<<"][1]
-    parts = merged.value if isinstance(merged, yaml.SequenceNode) else [merged]
-    return next(filter(None, (_entry(part, name) for part in parts)), None)
+def _spot(event: Any, events: Iterator[Any], anchors: dict[str, _Spot]) -> _Spot:
+    """For text that has been parsed once already, and so needs no checks."""
+    if type(event) is AliasEvent:
+        return anchors[event.anchor]
+    content: Any = getattr(event, "value", "")
+    if type(event) is not ScalarEvent:
+        inner = takewhile(lambda e: type(e) not in (MappingEndEvent, SequenceEndEvent), events)
+        content = [_spot(child, events, anchors) for child in inner]
+    if type(event) is MappingStartEvent:
+        pairs = zip(content[::2], content[1::2])
+        content = {str(named.content): (named, value) for named, value in pairs}
+        if "<<" in content:
+            merged = content.pop("<<")[1]
+            for part in merged.content if isinstance(merged.content, list) else [merged]:
+                content = part.content | content if isinstance(part.content, dict) else content
+    spot = _Spot(event.start_mark, content)
+    if event.anchor:
+        anchors[event.anchor] = spot
+    return spot
 
 
 def _place(source: Source, mark: Any) -> Place:
@@ -133,7 +154,8 @@ class _Parser:
         entries: dict[str, Any] = {}
         next_event = self._next
         while (kind := type(named := next_event())) is not MappingEndEvent:
-            key = named.value if kind is ScalarEvent and not named.tag else self._node(named, depth)
+            plain = kind is ScalarEvent and not (named.tag or named.anchor)
+            key = named.value if plain else self._node(named, depth)
             if not isinstance(key, str):
                 self._fail(named, "a key must be a plain word")
             if key in entries:

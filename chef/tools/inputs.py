@@ -33,7 +33,7 @@ def seeded_inputs(
 def input_tensors(graph: Graph) -> list[Tensor]:
     tensors = [graph.tensors[index] for index in graph.inputs if 0 <= index < len(graph.tensors)]
     for tensor in tensors:
-        if tensor.dtype is None or min(tensor.shape or (0,)) < 0 or len(tensor.shape or ()) > 32:
+        if tensor.dtype is None or not dtypes.is_array_shape(tensor.shape or ()):
             form = f"{tensor.type} {list(tensor.shape or ())}"
             raise ChefError(f"no values can be made for the input {quoted(tensor.name)}, {form}")
     return tensors

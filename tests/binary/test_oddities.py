@@ -97,6 +97,10 @@ ODDITIES = {
         [tensor(shape=[40, 3], buffer=1, sparsity=SPARSE)],
         buffers=[buffer(np.arange(40, dtype="f"))],
     ),
+    "sparse with a negative size": model_of(
+        [tensor(shape=[-4, 3], buffer=1, sparsity=SPARSE)],
+        buffers=[buffer(np.arange(40, dtype="f"))],
+    ),
     "variant": model_of(
         [tensor(type=14, variantTensors=[make("VariantSubType", shape=[2], type=2)])]
     ),
@@ -108,7 +112,7 @@ ODDITIES = {
     "unknown numbers": model_of(
         [tensor(type=-2), tensor("u", type=99)],
         [make("Operator"), make("Operator", opcodeIndex=1, customOptionsFormat=5)],
-        [code(250), code(1000)],
+        [code(250), code(2_000_000_000)],
     ),
     "unknown enum in options": operator_with(
         17, builtinOptionsType=5, builtinOptions=make("Pool2DOptions", padding=9)

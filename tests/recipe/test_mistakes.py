@@ -85,6 +85,8 @@ def test_several_mistakes_each_with_a_suggestion(spelling, text):
         ("yaml", "name: &a [*a]", "no complete anchor"),
         ("yaml", "- a\n- b", "a recipe needs fields"),
         ("yaml", "version: 2", "newer"),
+        ("yaml", "x-a: &a 1\nx-b: &a {typ: 1}\noperand: {<<: *a}\n---\n", "r:2:10: .*'typ'"),
+        ("yaml", "operand: [{}, {name: a, same_data_as: b}]", "no earlier operand is named 'b'"),
         ("text", 'operand { name: "a }', "not closed"),
         ("text", 'operand { name: "a"', "the file ends"),
         ("text", "// note", "comments start with #"),
