@@ -1,6 +1,6 @@
 """Protobuf text to dictionaries, lists and strings.
 
-protobuf's own parser stops at the first mistake, keeps no positions and is five times slower.
+protobuf's own parser stops at the first mistake, keeps no positions and is slower.
 """
 
 import functools

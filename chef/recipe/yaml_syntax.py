@@ -78,7 +78,7 @@ def locator(source: Source) -> Locator:
 def _spot(event: Any, events: Iterator[Any], anchors: dict[str, _Spot]) -> _Spot:
     """For text that has been parsed once already, and so needs no checks."""
     if type(event) is AliasEvent:
-        return anchors[event.anchor]
+        return anchors[str(event.anchor)]
     content: Any = getattr(event, "value", "")
     if type(event) is not ScalarEvent:
         inner = takewhile(lambda e: type(e) not in (MappingEndEvent, SequenceEndEvent), events)

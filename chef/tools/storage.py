@@ -17,7 +17,7 @@ from chef.schema import formats
 
 @contextlib.contextmanager
 def bulk_work(name: str) -> Iterator[None]:
-    """Building many small objects that form no cycles is twice as fast without the collector."""
+    """Building many small objects that form no cycles is much faster without the collector."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
