@@ -27,6 +27,7 @@ def once(command: list[object], one_core: bool = False) -> Cost:
     """Run a command in the current folder, with an empty folder `out` to write to."""
     shutil.rmtree(OUTPUT, ignore_errors=True)
     os.mkdir(OUTPUT)
+    os.sync()  # or this run would pay for writing back the last one's files
     core = {min(os.sched_getaffinity(0))}
     start = time.perf_counter()
     child = subprocess.Popen(

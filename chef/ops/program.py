@@ -167,7 +167,7 @@ class Program:
             raise UnsupportedError("is compressed")
         stored = tensor.buffer is not None
         if not (stored or tensor.is_variable or tensor.sparsity or 0 in shape):
-            raise InvalidError("has no data, and nothing before writes it", "unproduced-tensor")
+            raise InvalidError("has no data, and nothing before writes it", "unproduced")
         if tensor.dtype is None:
             raise UnsupportedError(f"is {tensor.type}")
         if min(shape, default=0) < 0 or len(shape) > 32:

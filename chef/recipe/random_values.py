@@ -15,7 +15,8 @@ from chef.model.dtypes import Array, TypeName
 
 # Each stretch has a generator of its own, so threads can share the work without changing it.
 _STRETCH = 1 << 20
-_BLOCK = 1 << 15
+# Smaller blocks leave threads queueing for the interpreter lock. Both sizes shape the values.
+_BLOCK = 1 << 17
 _QUANTILES = 1 << 16
 # Spreads each quantile over about twice the gap to its neighbours near the mean.
 _DITHER = np.float32(2.0**-29)

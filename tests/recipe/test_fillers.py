@@ -82,8 +82,8 @@ def test_random_values_never_change():
     digest = hashlib.sha256()
     for type in ("FLOAT32", "FLOAT64", "FLOAT16", "INT8", "INT64"):
         for tag in ("gaussian", "uniform"):
-            digest.update(bytes(filled(type, [70_001], tag, 1, 9).buffer))
-    assert digest.hexdigest()[:16] == "5b0563b848569fe3"
+            digest.update(bytes(filled(type, [1_200_001], tag, 1, 9).buffer))
+    assert digest.hexdigest()[:16] == "d4737c7bf4d36742"
 
 
 @pytest.fixture
