@@ -115,10 +115,6 @@ class Report:
         if self._errors:
             raise self._failure()
 
-    @property
-    def error_count(self) -> int:
-        return len(self._errors)
-
     def _failure(self) -> ChefError:
         distinct = dict.fromkeys(self._errors)
         return ChefError.of(sorted(distinct, key=lambda f: f.place[:2] if f.place else (0, 0)))

@@ -35,16 +35,16 @@ _STRUCTURAL = {
 
 def kept_buffers(model: Model) -> set[int]:
     """The identities of the buffers that fix shapes and axes."""
-    kept, learned = set(), set()
+    kept = set()
     for graph in model.graphs:
         for operator in graph.operators:
+            type = str(operator.type)
             for position, index in enumerate(operator.inputs):
-                if 0 <= index < len(graph.tensors) and (tensor := graph.tensors[index]).buffer:
-                    if position not in _LEARNED.get(str(operator.type), (position,)):
-                        learned.add(id(tensor.buffer))
-                    elif position in _STRUCTURAL.get(str(operator.type), ()) or _is_index(tensor):
-                        kept.add(id(tensor.buffer))
-    return kept - learned
+                tensor = graph.tensors[index] if 0 <= index < len(graph.tensors) else Tensor()
+                learned = position not in _LEARNED.get(type, (position,))
+                if position in _STRUCTURAL.get(type, ()) or (not learned and _is_index(tensor)):
+                    kept.add(id(tensor.buffer))
+    return kept
 
 
 def filler_for(tensor: Tensor) -> Tree:

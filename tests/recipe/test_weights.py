@@ -71,6 +71,16 @@ def test_random_weights_keep_shapes_and_nothing_trained():
     assert run_litert(chef.to_bytes(shared), [np.ones((1, 2, 32), "f")])[0].shape == (1, 3)
 
 
+def test_random_weights_keep_an_axis_that_shares_its_buffer_with_a_bias():
+    model = chef.from_recipe(
+        "operand: [{name: bias, data: [0]}, "
+        "{name: axis, type: INT32, shape: [], same_data_as: bias}]"
+        "\noperation: [{type: FullyConnected, input: ['', '', bias]}, {type: Split, input: axis}]"
+    )
+    shared = chef.from_recipe(chef.to_recipe(model, weights="random"))
+    assert shared.graphs[0].tensor("axis").data == 0
+
+
 @pytest.mark.parametrize("name", ["model.yaml", "model.recipe"])
 def test_version_1_recipes_and_weights_still_open(name):
     stored = ROOT / "tests/stored/version1"
