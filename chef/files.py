@@ -29,6 +29,11 @@ def reporting(path: StrPath) -> Iterator[None]:
         raise ChefError(f"{printable(os.fspath(path))}: {error.strerror or error}") from None
 
 
+def stem(path: str) -> str:
+    """A file's name without its folder and extension."""
+    return os.path.splitext(os.path.basename(path))[0]
+
+
 def read(path: StrPath) -> memoryview:
     """A file's bytes; large files are mapped."""
     with reporting(path), open(path, "rb", buffering=0) as file:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import click
 
+from chef import files
 from chef.cli import common
 from chef.cli.common import FILE, Command, Loader
 from chef.errors import ChefError, printable
@@ -50,7 +51,6 @@ def cook(
 
     A recipe is built as it is written, even if that is invalid; what `check` finds is printed.
     """
-    from chef import files
     from chef.tools.parallel import mapped
     from chef.tools.storage import model_format_of
 
@@ -87,14 +87,10 @@ def _names_folder(output: str) -> bool:
     return not os.path.splitext(output)[1]
 
 
-def _stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
-
-
 def _require_distinct_names(recipes: tuple[str, ...]) -> None:
     first: dict[str, int] = {}
     for position, path in enumerate(recipes):
-        if (earlier := first.setdefault(_stem(path), position)) != position:
+        if (earlier := first.setdefault(files.stem(path), position)) != position:
             raise ChefError(f"{recipes[earlier]} and {path} would both cook to the same name")
 
 
@@ -112,7 +108,7 @@ def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
             return messages, False
         format, path = order.format or model.format or "tflite", order.output
         if order.into_folder:
-            path = os.path.join(path, f"{_stem(recipe)}.{format}")
+            path = os.path.join(path, f"{files.stem(recipe)}.{format}")
         if path == "-":
             common.write_out(model_pieces(model, format))
         else:

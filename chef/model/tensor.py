@@ -119,6 +119,16 @@ class Tensor:
         return dtypes.dtype_of(self.type)
 
     @property
+    def scaling(self) -> Quantization | None:
+        """Its quantization if that has a scale; converters also store only a min and max."""
+        return self.quant if self.quant is not None and self.quant.scale.size else None
+
+    @property
+    def has_own_values(self) -> bool:
+        """Whether it has values before anything writes to it: a constant or a variable."""
+        return bool(self.buffer or self.is_variable or "external_buffer" in self.extra)
+
+    @property
     def data(self) -> Array | None:
         """A constant's values as a read-only array; for a sparse tensor, its stored values.
 

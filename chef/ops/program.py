@@ -7,7 +7,7 @@ import numpy as np
 
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Model, Tensor
-from chef.model.dtypes import Array
+from chef.model.dtypes import Array, is_array_shape
 from chef.ops.node import Settings, ValueNeededError, frozen, require_memory
 from chef.ops.registry import rule_for
 from chef.ops.step import KERNEL_ERRORS, Shape, Step, size_in_bytes
@@ -170,7 +170,7 @@ class Program:
             raise InvalidError("has no data, and nothing before writes it", "unproduced")
         if tensor.dtype is None:
             raise UnsupportedError(f"is {tensor.type}")
-        if min(shape, default=0) < 0 or len(shape) > 32:
+        if not is_array_shape(shape):
             raise InvalidError(f"cannot have the shape {list(shape)}", "data-size")
         data = tensor.data
         if data is not None and tensor.sparsity is None:

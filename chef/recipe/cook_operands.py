@@ -10,7 +10,7 @@ from chef.model import Buffer, Dimension, Quantization, Sparsity, Tensor, dtypes
 from chef.model.sparsity import sparsify
 from chef.recipe import fillers, options, scalars
 from chef.recipe.binding import NESTING
-from chef.recipe.message import Tree, extras_of
+from chef.recipe.message import Tree, extras_of, fields_of
 from chef.recipe.source import Report
 from chef.recipe.weights import Folder
 
@@ -183,7 +183,7 @@ class OperandCook:
             if vector != name:
                 said[vector] = self._bytes("stored", value).view(QUANT_VECTORS[vector])
             elif type(value) is dict:
-                table = next(t for t, field in options.DETAILS_FIELDS.items() if field == name)
+                table = fields_of("TensorQuantization")[name].type
                 details.append(options.from_message(table, value))
             elif value:
                 floats = QUANT_VECTORS.get(name) == "float32"

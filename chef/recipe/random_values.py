@@ -5,11 +5,11 @@ processors. So values come from raw bits by table look-up and exactly rounded ar
 """
 
 import functools
-import os
 from collections.abc import Callable
 
 import numpy as np
 
+from chef.kernels.threads import usable_cores
 from chef.model import dtypes
 from chef.model.dtypes import Array, TypeName
 
@@ -80,7 +80,7 @@ def _generate(type: TypeName, count: int, key: str, fill: _Fill) -> Array:
     if len(starts) > 1:
         from concurrent.futures import ThreadPoolExecutor
 
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        pool = ThreadPoolExecutor(min(usable_cores(), 8))
         try:
             list(pool.map(stretch, starts))
         finally:

@@ -86,7 +86,7 @@ def without_opaque_data(model: Model) -> tuple[Model, list[str]]:
 
 
 def _is_index(tensor: Tensor) -> bool:
-    if tensor.type not in ("INT32", "INT64", "BOOL") or (tensor.quant and tensor.quant.scale.size):
+    if tensor.type not in ("INT32", "INT64", "BOOL") or tensor.scaling:
         return False
     return len(tensor.buffer or b"") <= (dtypes.byte_size(tensor.type, _SMALL) or 0)
 

@@ -105,7 +105,7 @@ class _GraphCheck:
         if 0 <= producer < position or index in given:
             return
         tensor = self._graph.tensors[index]
-        if tensor.buffer or tensor.is_variable or "external_buffer" in tensor.extra:
+        if tensor.has_own_values:
             return
         if producer >= 0:
             problem = f"is used before operator {producer} makes it"
@@ -178,7 +178,7 @@ class _GraphCheck:
                 self._add("error", "index-out-of-range", path, None, problem)
         if operator.type in _KEEP_QUANTIZATION and operator.inputs and operator.outputs:
             first, result = (self._graph.tensors[i[0]] for i in (operator.inputs, operator.outputs))
-            a, b = (t.quant if t.quant and t.quant.scale.size else None for t in (first, result))
+            a, b = first.scaling, result.scaling
             if "INT" in str(first.type) and (a or b) and not (a and a.maps_like(b)):
                 problem = f"is quantized unlike the input of {label}, which does not rescale"
                 index = operator.outputs[0]

@@ -121,9 +121,8 @@ class Cutter:
 
     def _stands_alone(self, index: int) -> bool:
         tensor = self._graph.tensors[index]
-        holds_values = tensor.buffer or tensor.is_variable or "external_buffer" in tensor.extra
         empty = 0 in (tensor.shape or ()) and index not in self._producer
-        return bool(holds_values or (empty and index not in self._graph.inputs))
+        return tensor.has_own_values or (empty and index not in self._graph.inputs)
 
     def assembled(self, positions: list[int], inputs: list[int], outputs: list[int]) -> Model:
         model, source = self._model, self._graph

@@ -95,7 +95,7 @@ def disagreement(
     finite = b[np.isfinite(b)]
     span = float(np.max(finite.real, initial=0) - np.min(finite.real, initial=0))
     allowed = 0 if exact else TOLERANCE * max(span, float(np.max(np.abs(finite), initial=0)))
-    if not exact and ours.dtype.kind in "iu" and tensor.quant and tensor.quant.scale.size:
+    if not exact and ours.dtype.kind in "iu" and tensor.scaling:
         allowed = max(allowed, 1)  # a float's last bit can tip the rounding
     close = np.isclose(a, b, rtol=0, atol=allowed, equal_nan=True)
     return None if close.all() else summary(ours, theirs)

@@ -55,12 +55,12 @@ def describe_tensor(tensor: Tensor) -> dict[str, Any]:
     facts["shape"] = None if tensor.shape is None else list(tensor.shape)
     if tensor.shape_signature:
         facts["shape_signature"] = list(tensor.shape_signature)
-    if tensor.quant and tensor.quant.scale.size:
-        scales = tensor.quant.scale.tolist()
+    if quant := tensor.scaling:
+        scales = quant.scale.tolist()
         facts["quant"] = {
             "scale": [float(format_float(s)) if math.isfinite(s) else None for s in scales],
-            "zero_point": tensor.quant.zero_point.tolist(),
-            "quantized_dimension": tensor.quant.quantized_dimension,
+            "zero_point": quant.zero_point.tolist(),
+            "quantized_dimension": quant.quantized_dimension,
         }
     return facts
 

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 
+from chef import files
 from chef.errors import ChefError
 from chef.model import Model
 from chef.tools.storage import save
@@ -23,7 +24,7 @@ def serving(model: Model, port: int = 0) -> Iterator[str]:
         raise ChefError("viewing needs Netron installed: pip install netron") from None
     # Netron serves every file beside the model and puts the model's name into its page as it
     # is, so it gets a folder of its own and a plain name.
-    stem = os.path.splitext(os.path.basename(model.origin.file or "model"))[0]
+    stem = files.stem(model.origin.file or "model")
     name = re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:80]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = os.path.join(folder, f"{name}.{model.format or 'tflite'}")

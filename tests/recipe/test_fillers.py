@@ -1,5 +1,4 @@
 import hashlib
-import os
 import statistics
 
 import ml_dtypes
@@ -7,6 +6,7 @@ import numpy as np
 import pytest
 
 import chef
+from chef.recipe import random_values
 
 
 def filled(type, shape, tag, *arguments, name="a", **choices):
@@ -69,7 +69,7 @@ def test_random_values_depend_on_seed_and_operand_alone(monkeypatch):
 
     first = draw()
     assert first != draw(seed=1) and first != draw(name="b")
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr(random_values, "usable_cores", lambda: 1)
     assert draw() == first
     beside = "operand: [&a {name: z, shape: 9, filler: {tag: uniform}}, {<<: *a, name: a}]"
     assert bytes(chef.from_recipe(beside).graphs[0].tensors[1].buffer) == bytes(
