@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import chef
+from chef.arrays import Array
 from chef.model import Tensor
-from chef.model.dtypes import Array, integer_range, is_float
+from chef.model.dtypes import integer_range, is_float
 from tests.support import corpus, litert_interpreter
 
 TOLERANCE = 1e-3

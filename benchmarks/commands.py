@@ -29,7 +29,8 @@ JOBS = {
     "verify": ("verify {0}.tflite", MODEL, "chef.verify(m)"),
     "run": (
         "run {0}.tflite -o out/y.npz",
-        f"{MODEL}; from chef.tools.inputs import seeded_inputs; x = seeded_inputs(m.graphs[0], 0)",
+        f"{MODEL}; from chef.interpreter.inputs import seeded_inputs; "
+        "x = seeded_inputs(m.graphs[0], 0)",
         "chef.Interpreter(m).run(x)",
     ),
     "check": ("check {0}.tflite", MODEL, "chef.check(m)"),

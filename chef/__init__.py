@@ -9,31 +9,31 @@ if TYPE_CHECKING:
     from chef import kernels
     from chef.fixtures.folder import make_fixtures
     from chef.fixtures.suite import load_suite
+    from chef.interpreter.interpreter import Interpreter
     from chef.model import Buffer, Graph, Model, Operator, Options, Quantization, Signature, Tensor
-    from chef.ops.interpreter import Interpreter
-    from chef.tools.check import check
-    from chef.tools.convert import convert
-    from chef.tools.diff import diff
-    from chef.tools.extract import extract
-    from chef.tools.infer import infer_shapes
-    from chef.tools.storage import from_recipe, load, save, to_bytes, to_recipe
-    from chef.tools.summary import info
-    from chef.tools.verify import verify
+    from chef.reports.check import check
+    from chef.reports.diff import diff
+    from chef.reports.summary import info
+    from chef.storage import from_recipe, load, save, to_bytes, to_recipe
+    from chef.storage.completion import infer_shapes
+    from chef.transforms.convert import convert
+    from chef.transforms.extract import extract
+    from chef.verification.verify import verify
 
 # Imported on first use, so that `--help` and the pytest plugin load nothing heavy.
 _HOMES = {
     "chef.model": "Buffer Graph Model Operator Options Quantization Signature Tensor",
-    "chef.ops.interpreter": "Interpreter",
-    "chef.tools.check": "check",
-    "chef.tools.convert": "convert",
-    "chef.tools.diff": "diff",
-    "chef.tools.extract": "extract",
-    "chef.tools.summary": "info",
+    "chef.interpreter.interpreter": "Interpreter",
+    "chef.reports.check": "check",
+    "chef.transforms.convert": "convert",
+    "chef.reports.diff": "diff",
+    "chef.transforms.extract": "extract",
+    "chef.reports.summary": "info",
     "chef.fixtures.folder": "make_fixtures",
     "chef.fixtures.suite": "load_suite",
-    "chef.tools.infer": "infer_shapes",
-    "chef.tools.storage": "from_recipe load save to_bytes to_recipe",
-    "chef.tools.verify": "verify",
+    "chef.storage.completion": "infer_shapes",
+    "chef.storage": "from_recipe load save to_bytes to_recipe",
+    "chef.verification.verify": "verify",
 }
 
 __all__ = [

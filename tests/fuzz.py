@@ -10,10 +10,10 @@ import atheris
 
 with atheris.instrument_imports(include=["chef"]):
     import chef.binary.reader
-    import chef.recipe.reader
-    import chef.recipe.text_syntax
-    import chef.recipe.yaml_syntax
-    import chef.tools.check  # noqa: F401
+    import chef.recipe.cooking.reader
+    import chef.recipe.syntax.text_parser
+    import chef.recipe.syntax.yaml_parser
+    import chef.reports.check  # noqa: F401
 
 from tests.mutations import exercise, seeds
 

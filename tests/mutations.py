@@ -45,8 +45,8 @@ def mutated(kind, content, rng):
 
 def exercise(kind, content):
     """Do everything that users do with a file; True if it could be read."""
-    from chef.tools.inputs import seeded_inputs
-    from chef.tools.mermaid import flowchart
+    from chef.interpreter.inputs import seeded_inputs
+    from chef.reports.mermaid import flowchart
 
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from chef.errors import ChefError, printable
-from chef.recipe.limits import MAX_BYTES
+from chef.limits import MAX_BYTES
 
 if TYPE_CHECKING:
     from chef.files import Content
@@ -176,7 +176,7 @@ class Loader(functools.partial["Model"]):
 
 def load_file(path: str, **choices: Any) -> Model:
     """Load a file, saying which unknown fields were dropped. `-` is a recipe on standard input."""
-    from chef.tools import storage
+    from chef import storage
 
     if path == "-":
         choices.pop("drop_unknown", None)
@@ -220,6 +220,7 @@ def reads_files(command: _Function) -> _Function:
     return wrapped  # type: ignore[return-value]
 
 
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 jobs_option = click.option(
     "-j",
@@ -227,14 +228,6 @@ jobs_option = click.option(
     type=click.IntRange(1),
     metavar="N",
     help="Processes to use.  [default: all cores, for a large batch]",
-)
-against_option = click.option(
-    "--against", type=click.Choice(["litert"]), help="Compare with LiteRT's reference kernels."
-)
-arithmetic_option = click.option(
-    "--arithmetic",
-    type=click.Choice(["litert", "tflm"]),
-    help="Round as LiteRT or as TFLite Micro does.  [default: litert]",
 )
 inputs_option = click.option(
     "-i",

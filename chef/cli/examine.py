@@ -1,4 +1,4 @@
-"""The commands that report on files: verify, check, diff, info and view; and schema."""
+"""The commands that report on files: diff, info and view; and schema."""
 
 import contextlib
 import sys
@@ -8,62 +8,6 @@ import click
 
 from chef.cli import common
 from chef.cli.common import FILE, Command, Loader
-from chef.errors import ChefError, Finding
-
-_files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
-
-
-@click.command(cls=Command, short_help="Prove that models survive the trip through a recipe.")
-@_files_argument
-@common.against_option
-@common.json_option
-@common.reads_files
-def verify(files: tuple[str, ...], against: str | None, as_json: bool, load: Loader) -> None:
-    """Reverse and cook each file in both spellings, compare the structure, then run the models."""
-    from chef.tools.litert import Litert
-    from chef.tools.verify import Step, Verification, verify
-
-    reports = []
-    with contextlib.closing(Litert()) if against else contextlib.nullcontext() as litert:
-        for file in common.progress(files, len(files) * as_json, "verifying"):
-            try:
-                report = verify(load(file), against=litert, seed=load.seed, unchanged=True)
-            except ChefError as error:
-                common.complain(error)
-                report = Verification(file, [Step("reading", "failed", str(error))])
-            else:
-                if not as_json:
-                    common.show(report)
-            reports.append(report)
-    if as_json:
-        common.show_json([report.to_json() for report in reports])
-    sys.exit(0 if all(reports) else 1)
-
-
-@click.command(cls=Command, short_help="Find mistakes in recipes and models.")
-@_files_argument
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@common.json_option
-@common.reads_files
-def check(files: tuple[str, ...], strict: bool, as_json: bool, load: Loader) -> None:
-    """Find mistakes in recipes and models. Errors fail the check; warnings do not."""
-    from chef.tools.check import check
-
-    findings: list[Finding] = []
-    for file in files:
-        try:
-            found = check(load(file))
-        except ChefError as error:
-            found = list(error.findings) or [Finding("error", "unreadable", str(error))]
-            if not as_json:
-                common.complain(error)
-        else:
-            if found and not as_json:
-                common.show("\n".join(map(str, found)))
-        findings += (finding._replace(file=finding.file or file) for finding in found)
-    if as_json:
-        common.show_json([finding.to_json() for finding in findings])
-    sys.exit(1 if any(strict or finding.severity == "error" for finding in findings) else 0)
 
 
 @click.command(cls=Command, short_help="Show what differs between two models or recipes.")
@@ -73,7 +17,7 @@ def check(files: tuple[str, ...], strict: bool, as_json: bool, load: Loader) -> 
 @common.reads_files
 def diff(first: str, second: str, as_json: bool, load: Loader) -> None:
     """Show what differs between two models or recipes, of either format."""
-    from chef.tools.diff import diff
+    from chef.reports.diff import diff
 
     differences = diff(load(first), load(second))
     if as_json:
@@ -94,11 +38,11 @@ def info(file: str, as_json: bool, mermaid: bool, load: Loader) -> None:
         raise click.UsageError("give --json or --mermaid, not both")
     model = load(file)
     if mermaid:
-        from chef.tools.mermaid import flowchart
+        from chef.reports.mermaid import flowchart
 
         common.show(flowchart(model))
         return
-    from chef.tools import summary
+    from chef.reports import summary
 
     facts: dict[str, Any] = summary.info(model)
     if as_json:
@@ -124,7 +68,7 @@ def view(file: str, port: int, no_browser: bool, load: Loader) -> None:
     """Open a model or recipe in Netron, served to this machine only, until Ctrl-C."""
     import threading
 
-    from chef.tools.view import serving
+    from chef.reports.view import serving
 
     with serving(load(file), port) as address, contextlib.suppress(KeyboardInterrupt):
         common.show(address)

@@ -9,6 +9,8 @@ import click
 
 from chef.cli import common
 from chef.cli.common import FILE, Command, Loader
+from chef.cli.run import arithmetic_option
+from chef.cli.verify import against_option
 from chef.errors import MOST_SHOWN, printable
 
 _Callback = Callable[[click.Context, click.Parameter, Sequence[str]], list[str]]
@@ -42,10 +44,10 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
     help="Forms of the data; npy is always written.",
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if DIR is stale or damaged.")
-@common.against_option
+@against_option
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Do one part of N.")
 @common.jobs_option
-@common.arithmetic_option
+@arithmetic_option
 @click.option(
     "--samples", type=click.IntRange(0, 10_000), metavar="N", help="Seeded samples a case."
 )
@@ -119,7 +121,7 @@ def _plans(
 ) -> Sequence[Any]:
     from chef.fixtures.case import Sampling
     from chef.fixtures.suite import is_suite, load_suite
-    from chef.recipe.reader import Cooking
+    from chef.recipe.cooking.reader import Cooking
 
     if not is_suite(source):
         from chef.fixtures.layers import layer_cases

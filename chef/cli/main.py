@@ -5,8 +5,10 @@ import sys
 import click
 
 from chef.cli import common, examine, one, translate
+from chef.cli.check import check
 from chef.cli.fixtures import fixtures
 from chef.cli.run import run
+from chef.cli.verify import verify
 
 
 class _Group(click.Group):
@@ -19,8 +21,8 @@ class _Group(click.Group):
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
-        *(translate.cook, translate.reverse, translate.convert, examine.verify, run),
-        *(examine.check, examine.diff, examine.info, examine.view, translate.extract, fixtures),
+        *(translate.cook, translate.reverse, translate.convert, verify, run),
+        *(check, examine.diff, examine.info, examine.view, translate.extract, fixtures),
         examine.schema,
     ],
 )

@@ -12,7 +12,7 @@ _version_option = click.version_option(None, "--version", package_name="tflchef"
 
 def cook_piped(format: str) -> None:
     """Cook the recipe on standard input to standard output."""
-    from chef.tools.storage import model_pieces
+    from chef.storage import model_pieces
 
     if sys.stdout.isatty():
         raise click.UsageError("a model is binary: redirect standard output to a file")
@@ -24,8 +24,7 @@ def _file_command(format: str) -> click.Command:
     @click.argument("recipe", type=FILE)
     @click.argument("model", type=FILE)
     def command(recipe: str, model: str) -> None:
-        from chef import files
-        from chef.tools import storage
+        from chef import files, storage
 
         cooked = storage.from_recipe(files.read(recipe), storage.spelling_of(recipe), name=recipe)
         common.write_files({model: storage.model_pieces(cooked, format)}, cooked)
@@ -38,7 +37,7 @@ def _reverse_command() -> click.Command:
     @click.argument("model", type=FILE)
     @click.argument("recipe", type=FILE)
     def command(model: str, recipe: str) -> None:
-        from chef.tools import storage
+        from chef import storage
 
         loaded = common.load_file(model)
         common.write_files(storage.recipe_contents(loaded, recipe, "file"), loaded)
@@ -65,8 +64,8 @@ def circlechef() -> None:
 @_version_option
 def tflite2circle(tflite: str, circle: str, verbose: bool) -> None:
     """Convert TFLITE to CIRCLE, with graph inputs and outputs sorted by signature name."""
-    from chef.tools.convert import in_signature_order, leaving_for
-    from chef.tools.storage import model_pieces
+    from chef.storage import model_pieces
+    from chef.transforms.convert import in_signature_order, leaving_for
 
     model = leaving_for(in_signature_order(common.load_file(tflite)), "circle")
     common.write_files({circle: model_pieces(model, "circle")}, model)

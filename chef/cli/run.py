@@ -12,9 +12,15 @@ from chef.cli.common import FILE, Command, Loader
 from chef.errors import ChefError, printable
 
 if TYPE_CHECKING:
-    from chef.model.dtypes import Array
+    from chef.arrays import Array
 
 _PRINTED_VALUES = 200
+
+arithmetic_option = click.option(
+    "--arithmetic",
+    type=click.Choice(["litert", "tflm"]),
+    help="Round as LiteRT or as TFLite Micro does.  [default: litert]",
+)
 
 
 @click.command(
@@ -25,7 +31,7 @@ _PRINTED_VALUES = 200
 @click.option("-o", "--output", metavar="OUT.npz", type=FILE, help="Save instead of printing.")
 @click.option("--all", "everything", is_flag=True, help="Give the inputs and inner tensors too.")
 @click.option("--signature", metavar="KEY", help="Run this signature, and use its names.")
-@common.arithmetic_option
+@arithmetic_option
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all cores]")
 @click.option("--max-iterations", type=click.IntRange(0), metavar="N", help="Limit on loop passes.")
 @common.reads_files
@@ -43,12 +49,12 @@ def run(
     """Run a model or recipe in the NumPy interpreter. A model with errors is refused."""
     if threads:
         common.limit_blas_threads(threads)
-    from chef.ops.interpreter import Interpreter
+    from chef.interpreter.inputs import input_tensors, inputs_from_files, seeded_inputs
+    from chef.interpreter.interpreter import Interpreter
     from chef.ops.node import MAX_ITERATIONS
-    from chef.recipe.array_files import write_npz
     from chef.recipe.labels import labels_of
-    from chef.tools.check import check
-    from chef.tools.inputs import input_tensors, inputs_from_files, seeded_inputs
+    from chef.reports.check import check
+    from chef.values.array_files import write_npz
 
     if output and not output.lower().endswith(".npz"):
         raise click.UsageError("the output's extension must be .npz")

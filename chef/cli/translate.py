@@ -51,8 +51,8 @@ def cook(
 
     A recipe is built as it is written, even if that is invalid; what `check` finds is printed.
     """
-    from chef.tools.parallel import mapped
-    from chef.tools.storage import model_format_of
+    from chef.parallel import mapped
+    from chef.storage import model_format_of
 
     by_extension = None if os.path.isdir(output) else model_format_of(output)
     if strict and no_check:
@@ -95,13 +95,13 @@ def _require_distinct_names(recipes: tuple[str, ...]) -> None:
 
 
 def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
-    from chef.tools.storage import model_pieces
+    from chef.storage import model_pieces
 
     messages: list[str] = []
     try:
         model = order.load(recipe)
         if order.check:
-            from chef.tools.check import check
+            from chef.reports.check import check
 
             messages += map(str, check(model))
         if messages and order.strict:
@@ -139,7 +139,7 @@ def reverse(
     model: str, output: str | None, weights: str | None, as_yaml: bool, load: Loader
 ) -> None:
     """Turn a model into a recipe, losing nothing."""
-    from chef.tools import storage
+    from chef import storage
 
     output = None if output == "-" else output
     if output is None and weights == "file":
@@ -150,10 +150,10 @@ def reverse(
         raise click.UsageError("a YAML recipe needs the extension .yaml or .yml")
     loaded = load(model)
     if weights == "random":
-        from chef.recipe.stand_ins import without_opaque_data
+        from chef.transforms.stand_ins import for_sharing
 
-        for removed in without_opaque_data(loaded)[1]:
-            common.say(f"left out, since weights may hide there: {printable(removed)}")
+        for note in for_sharing(loaded).notes:
+            common.say(printable(note))
     if output is None:
         text = storage.to_recipe(loaded, "yaml" if as_yaml else "text", weights=weights or "inline")
         common.write_out(text.encode())
@@ -167,8 +167,8 @@ def reverse(
 @common.reads_files
 def convert(model: str, output: str, load: Loader) -> None:
     """Convert between TFLite and Circle. What the target cannot express is refused."""
-    from chef.tools import storage
-    from chef.tools.convert import leaving_for
+    from chef import storage
+    from chef.transforms.convert import leaving_for
 
     format = storage.model_format_of(output)
     if format is None:
@@ -208,8 +208,8 @@ def extract(
     load: Loader,
 ) -> None:
     """Cut out the part between named tensors, or a range of operators."""
-    from chef.tools import storage
-    from chef.tools.extract import extract
+    from chef import storage
+    from chef.transforms.extract import extract
 
     if ops and (inputs or outputs):
         raise click.UsageError("give --ops, or --inputs and --outputs, not both")

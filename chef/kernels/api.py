@@ -7,18 +7,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
+from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError, quoted
-from chef.kernels import arguments, pooling
-from chef.kernels.activation import ACTIVATIONS, clamp_bounds, real_bounds
+from chef.kernels import arguments
 from chef.kernels.argmax_pool import ARGMAX_DTYPES, argmax_pool, require_indices_fit
-from chef.kernels.pad_geometry import MIRROR_SKIPS, padded_shape
-from chef.kernels.padding import plan_pad
-from chef.kernels.pool_geometry import INT32_MAX, POOL_DTYPES, Geometry, place_pool, require_image
-from chef.kernels.pool_plan import Pool
+from chef.kernels.geometry.pads import MIRROR_SKIPS, padded_shape
+from chef.kernels.geometry.pools import INT32_MAX, POOL_DTYPES, Geometry, place_pool, require_image
+from chef.kernels.numerics.activation import ACTIVATIONS, clamp_bounds, real_bounds
+from chef.kernels.tiled import Pool, pooling
+from chef.kernels.tiled.padding import plan_pad
 
-Array = NDArray[Any]
 Size = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
 Quant = tuple[float, int]

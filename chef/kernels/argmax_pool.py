@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from chef.arrays import Array
 from chef.errors import InvalidError
-from chef.kernels.pool_geometry import INT32_MAX, POOL_DTYPES, Geometry, trimmed
-from chef.kernels.windows import Window
-
-Array = NDArray[Any]
+from chef.kernels.geometry.pools import INT32_MAX, POOL_DTYPES, Geometry, trimmed
+from chef.kernels.geometry.windows import Window
 
 ARGMAX_DTYPES = (*POOL_DTYPES, "float16", "float64", "uint16", "int32", "int64")
 _BAND_CELLS = 1 << 16

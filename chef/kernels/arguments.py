@@ -6,15 +6,13 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from chef.arrays import Array
 from chef.errors import InvalidError, did_you_mean, quoted
-from chef.kernels.pad_geometry import Margins, require_margin_table
-from chef.kernels.pool_geometry import Pair
+from chef.kernels.geometry.pads import Margins, require_margin_table
+from chef.kernels.geometry.pools import Pair
+from chef.kernels.geometry.windows import AxisPadding
 from chef.kernels.threads import usable_cores
-from chef.kernels.windows import AxisPadding
-
-Array = NDArray[Any]
 
 
 def array(name: str, given: Any) -> Array:

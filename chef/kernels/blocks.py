@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from chef.kernels.elementary import Array
+from chef.arrays import Array
 
 Edges = Sequence[tuple[int, int]]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chef.kernels import elementary
-from chef.kernels.elementary import Array
+from chef.arrays import Array
+from chef.kernels.numerics import elementary
 
 
 class Limits(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from chef.kernels import elementary, fixed_functions
-from chef.kernels.elementary import Array
-from chef.kernels.fixed_point import (
+from chef.arrays import Array
+from chef.kernels.numerics import elementary, fixed_functions
+from chef.kernels.numerics.fixed_point import (
     INT32_MAX,
     INT32_MIN,
     Integers,
@@ -20,8 +20,8 @@ from chef.kernels.fixed_point import (
     rounding_right_shift,
     saturate,
 )
-from chef.kernels.quantized_elementwise import rescale
-from chef.kernels.tables import Affine, interpolate, interpolation_knots
+from chef.kernels.numerics.quantized_elementwise import rescale
+from chef.kernels.numerics.tables import Affine, interpolate, interpolation_knots
 
 
 def softmax(x: Array, beta: float) -> Array:

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from chef.kernels.elementary import Array
-from chef.kernels.fixed_point import (
+from chef.arrays import Array
+from chef.kernels.numerics.fixed_point import (
     multiply_by_quantized_multiplier,
     multiply_by_quantized_multiplier_64,
     quantize_multiplier,
     saturate,
     wrap_int32,
 )
-from chef.kernels.tables import Affine
+from chef.kernels.numerics.tables import Affine
 
 Axes = tuple[int, ...]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chef.kernels.elementary import Array
-from chef.kernels.fixed_point import round_half_away, shift_right_in_place
+from chef.arrays import Array
+from chef.kernels.numerics.fixed_point import round_half_away, shift_right_in_place
 
 _ONE = 1 << 10
 # Values in a band of output rows: few enough to stay in the cache through all their passes.

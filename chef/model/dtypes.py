@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chef.arrays import Array
 from chef.errors import ChefError, InvalidError
 
-Array = NDArray[Any]
 Raw = NDArray[np.uint8]
 TypeName = str | int
 """A member of the schema's TensorType, or a number that the schema does not know."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from chef.arrays import Array
 from chef.errors import InvalidError
-from chef.model.dtypes import Array
 
 
 @dataclass(slots=True, eq=False)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from chef.arrays import Array
 from chef.model import dtypes
-from chef.model.dtypes import Array, Raw, TypeName
+from chef.model.dtypes import Raw, TypeName
 from chef.model.options import Options
 from chef.model.sparsity import Sparsity
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
-from chef.model.dtypes import Array, TypeName
+from chef.model.dtypes import TypeName
 from chef.schema.formats import OPERATORS
 
 

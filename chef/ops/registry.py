@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from chef.arrays import Array
 from chef.errors import InvalidError
 from chef.model import Operator
-from chef.model.dtypes import Array
 from chef.ops.node import Node, Settings, Spec
 
 Kernel = Callable[..., Array | Sequence[Array]]
@@ -66,7 +66,7 @@ _rules: dict[str, Rule] = {}
 _unloaded = sorted(
     (
         name.removesuffix(".py")
-        for name in os.listdir(os.path.join(os.path.dirname(__file__), "rules"))
+        for name in os.listdir(os.path.join(os.path.dirname(__file__), "definitions"))
         if name.endswith(".py") and not name.startswith("_")
     ),
     key=lambda name: name in ("padding", "pooling"),
@@ -89,7 +89,7 @@ def all_rules() -> dict[str, Rule]:
 
 def _load_next() -> None:
     for name in _unloaded[-1:]:
-        _rules.update(importlib.import_module(f"chef.ops.rules.{name}").RULES)
+        _rules.update(importlib.import_module(f"chef.ops.definitions.{name}").RULES)
         # Only now, so that another thread never takes a half-loaded table for a whole one.
         _unloaded[:] = [other for other in _unloaded if other != name]
 

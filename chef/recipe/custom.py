@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from chef.model import flex
-from chef.recipe import scalars
 from chef.recipe.message import Tree, enum_members, fields_of
-from chef.recipe.source import Quoted
+from chef.values import scalars
+from chef.values.scalars import Quoted
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|0x[\da-fA-F]+)")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|\.inf|\.nan)", re.IGNORECASE)

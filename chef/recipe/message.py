@@ -6,12 +6,15 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2
 
-from chef.recipe import scalars
+from chef.values import scalars
 
 Tree = dict[str, Any]
 """A message with typed values. Repeated fields are sequences; absent fields have no key."""
 
 ROOT = "ModelRecipe"
+NESTING = "nesting"
+"""The key beside an operand's flattened `data` that holds the shape of its brackets."""
+
 _FIRST_EXTRA = 99
 _Proto = descriptor_pb2.FieldDescriptorProto
 _KINDS = {number: name.removeprefix("TYPE_").lower() for name, number in _Proto.Type.items()}

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from chef.arrays import Array
 from chef.errors import ChefError, quoted
 from chef.model import dtypes
-from chef.model.dtypes import Array, Raw
-from chef.recipe.array_files import Npz, npy_payload
+from chef.model.dtypes import Raw
+from chef.values.array_files import Npz, npy_payload
 
 _LABEL_LENGTH = 16
 

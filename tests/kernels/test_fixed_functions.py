@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from chef.kernels import elementary, fixed_functions
+from chef.kernels.numerics import elementary, fixed_functions
 
 POSITIVE = np.unique(np.geomspace(2, 2**31 - 1, 2000).astype(np.int64))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from chef.errors import InvalidError
-from chef.kernels import fixed_point
+from chef.kernels.numerics import fixed_point
 
 
 def ties_up(x):

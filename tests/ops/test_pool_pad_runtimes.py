@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import chef
-from chef.kernels import cell_counts, padding, pooling, streaming, tiles
+from chef.kernels.tiled import cell_counts, padding, pooling, streaming, tiles
 from chef.model import Quantization
 from tests.ops.differential import Const, Fed, Out, build, random_quant, random_values
 from tests.ops.pool_pad_cases import assert_same_bits, describe, pick, random_pad, random_pool

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import chef
-from chef.recipe import random_values
+from chef.values import random_values
 
 
 def filled(type, shape, tag, *arguments, name="a", **choices):

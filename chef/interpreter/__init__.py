@@ -1,0 +1,1 @@
+"""Running a model with NumPy, and the inputs to run it on."""

@@ -1,0 +1,213 @@
+"""One graph, made ready to run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chef.analysis.structure import located, missing_kernel, tensor_name
+from chef.arrays import Array, Shape
+from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.interpreter.step import KERNEL_ERRORS, Step, size_in_bytes
+from chef.model import Model, Tensor
+from chef.model.dtypes import is_array_shape
+from chef.ops.node import Settings, ValueNeededError, frozen, require_memory
+from chef.ops.registry import rule_for
+
+
+class Program:
+    """A graph's steps, its constants and its variable tensors.
+
+    Construction prepares every step that it can. What cannot run is left in `unsupported`, and
+    what is invalid in `faults`, so that the caller can report on all graphs at once.
+    """
+
+    def __init__(self, model: Model, number: int, settings: Settings, *, called: bool) -> None:
+        self._model, self._number, self._settings = model, number, settings
+        self.graph = graph = model.graphs[number]
+        self.unsupported: list[str] = []
+        self.faults: list[BaseException] = []
+        # The last slot stays None: it is what the index -1, an input left out, finds.
+        self._fixed: list[Array | None] = [None] * (len(graph.tensors) + 1)
+        self._fixed_bytes = 0
+        self._starts: dict[int, Array] = {}
+        self._variables: dict[int, Array] = {}
+        self._steps: list[Step] = []
+        self.computed: list[int] = []
+        self._shapes: dict[int, Shape] = {}
+        # Tensors whose shape only a run will tell; until then the declared one stands in.
+        self._unsure: set[int] = set()
+        for index in graph.inputs:
+            self._declare(index, sure=not called and -1 not in accepted_shape(graph.tensors[index]))
+        for position in range(len(graph.operators)):
+            self._add(position)
+        for index in graph.outputs:
+            self._require_source(index, ("outputs",), "a graph output")
+        self._plan_frees()
+        self.reset()
+
+    def reset(self) -> None:
+        self._variables = dict(self._starts)
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        values = self.run(inputs)
+        return [values[index] for index in self.graph.outputs]
+
+    def run(self, inputs: Sequence[Array], *, keep: bool = False) -> list[Any]:
+        """Every tensor's value by index; unless `keep`, only the outputs are sure to be there."""
+        values: list[Any] = self._fixed.copy()
+        for index, value in self._variables.items():
+            values[index] = value
+        for index, value in zip(self.graph.inputs, inputs):
+            values[index] = value
+        held = self._fixed_bytes
+        for step in self._steps:
+            try:
+                results = step.run([values[index] for index in step.inputs], held)
+            except KERNEL_ERRORS as error:
+                raise step.failure(error) from error
+            for index, value in zip(step.targets, results):
+                values[index] = value
+                held += value.nbytes
+            if not keep:
+                for index in step.frees:
+                    held -= values[index].nbytes
+                    values[index] = None
+        for index in self._variables:
+            self._variables[index] = frozen(values[index].copy())
+        return values
+
+    def _declare(self, index: int, *, sure: bool) -> None:
+        shape = self.graph.tensors[index].shape or ()
+        self._shapes[index] = tuple([size if size >= 0 else 1 for size in shape])
+        if not sure:
+            self._unsure.add(index)
+
+    def _add(self, position: int) -> None:
+        graph = self.graph
+        operator, path = graph.operators[position], ("operators", position)
+        for index in operator.inputs:
+            if index >= 0 and index not in self._shapes:
+                self._require_source(index, path, operator.label)
+        for index in operator.outputs:
+            if index in self._shapes and not graph.tensors[index].is_variable:
+                problem = f"writes tensor {tensor_name(graph, index)}, which already has a value"
+                self._fault(path, f"{operator.label}: {problem}", "written-twice")
+            elif graph.tensors[index].is_variable:
+                self._require_source(index, path, operator.label)
+            self._declare(index, sure=False)
+        self.computed += operator.outputs
+        rule = rule_for(operator)
+        if (missing := missing_kernel(graph, operator)) or rule is None:
+            self.unsupported.append(missing or operator.label)
+            return
+        step = Step(self._model, (self._number, position), rule, self._settings, self._fixed)
+        sure = self._unsure.isdisjoint(operator.inputs)
+        try:
+            if self._prepare(step, sure):
+                return
+        except ValueNeededError:
+            pass
+        except UnsupportedError as error:
+            self.unsupported.append(f"{operator.label}: {error}")
+        except KERNEL_ERRORS as error:
+            if sure or getattr(error, "code", None) == "type-mismatch":
+                self.faults.append(step.failure(error))
+        self._steps.append(step)
+
+    def _prepare(self, step: Step, sure: bool) -> bool:
+        """Prepares a step. If all its inputs are constant, runs it for good and returns True."""
+        outputs, rule = step.operator.outputs, step.rule
+        plan = step.prepare([self._shapes.get(index) for index in step.inputs])
+        if rule.stateful:
+            return False
+        self._shapes.update(zip(outputs, plan.output_shapes))
+        if sure:
+            self._unsure.difference_update(outputs)
+        if (
+            any(index >= 0 and self._fixed[index] is None for index in step.inputs)
+            or any(index in self._starts for index in outputs)
+            or rule.updates
+            or self.unsupported
+            or self.faults
+        ):
+            return False
+        results = step.run([self._fixed[index] for index in step.inputs], self._fixed_bytes)
+        for index, value in zip(outputs, results):
+            self._fixed[index] = frozen(value)
+            self._fixed_bytes += value.nbytes
+        return True
+
+    def _require_source(self, index: int, path: tuple[str | int, ...], reader: str) -> None:
+        """A tensor that no operator has written must be a constant or a variable."""
+        tensor = self.graph.tensors[index]
+        if index in self._shapes:
+            return
+        try:
+            value = frozen(self._initial_value(tensor))
+        except ChefError as error:
+            problem = f"{reader}: tensor {tensor_name(self.graph, index)} {error}"
+            if isinstance(error, InvalidError):
+                self._fault(path, problem, error.code)
+            else:
+                self.unsupported.append(problem)
+            self._declare(index, sure=False)
+            return
+        self._shapes[index] = value.shape
+        if tensor.is_variable:
+            self._starts[index] = value
+            self.computed.append(index)
+        else:
+            self._fixed[index] = value
+
+    def _initial_value(self, tensor: Tensor) -> Array:
+        shape = tensor.shape or ()
+        if tensor.extra.get("external_buffer"):
+            raise UnsupportedError("has its data in an external buffer")
+        if tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
+            raise UnsupportedError("is compressed")
+        stored = tensor.buffer is not None
+        if not (stored or tensor.is_variable or tensor.sparsity or 0 in shape):
+            raise InvalidError("has no data, and nothing before writes it", "unproduced")
+        if tensor.dtype is None:
+            raise UnsupportedError(f"is {tensor.type}")
+        if not is_array_shape(shape):
+            raise InvalidError(f"cannot have the shape {list(shape)}", "data-size")
+        data = tensor.data
+        if data is not None and tensor.sparsity is None:
+            # Old converters leave data unaligned, which slows NumPy down and keeps BLAS out.
+            return data if data.flags.aligned else data.copy()
+        self._fixed_bytes += size_in_bytes(tensor.type, [size or 1 for size in shape])
+        require_memory(self._fixed_bytes, self._settings)
+        if tensor.sparsity:
+            return tensor.sparsity.densify(
+                np.empty(0, tensor.dtype) if data is None else data, shape
+            )
+        start = np.zeros(shape, tensor.dtype)
+        if tensor.type == "INT8" and tensor.quant is not None and tensor.quant.zero_point.size == 1:
+            start[...] = tensor.quant.zero_point.astype(np.int8)[0]
+        return start
+
+    def _fault(self, path: tuple[str | int, ...], message: str, code: str) -> None:
+        self.faults.append(located(self._model, ("graphs", self._number, *path), message, code))
+
+    def _plan_frees(self) -> None:
+        last_use: dict[int, Step] = {}
+        for step in self._steps:
+            for index in step.inputs:
+                if index in last_use:
+                    last_use[index] = step
+            for index in step.operator.outputs:
+                last_use[index] = step
+        kept = {*self.graph.outputs, *self._starts}
+        for index, step in last_use.items():
+            if index not in kept:
+                step.frees.append(index)
+
+
+def accepted_shape(tensor: Tensor) -> Shape:
+    """A graph input's shape, with -1 for each dimension that may have any size."""
+    shape, signature = tensor.shape or (), tensor.shape_signature or ()
+    if len(signature) != len(shape):
+        signature = shape
+    return tuple([-1 if min(pair) < 0 else pair[0] for pair in zip(shape, signature)])

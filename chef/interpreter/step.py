@@ -1,0 +1,131 @@
+"""One operator of a running graph, and the kernel last prepared for it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chef.analysis.structure import located, refusal, tensor_name
+from chef.arrays import Array, Shape
+from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.model import Model, Tensor, dtypes
+from chef.ops.node import Node, Settings, Spec, ValueNeededError, frozen, require_memory
+from chef.ops.registry import Kernel, Rule
+
+# What NumPy raises on sizes and values that no rule foresaw.
+KERNEL_ERRORS = (ChefError, ArithmeticError, LookupError, MemoryError, TypeError, ValueError)
+
+
+class Plan(NamedTuple):
+    """A kernel, and the input shapes and run-time values for which it holds."""
+
+    kernel: Kernel
+    input_shapes: list[Shape | None]
+    watched: tuple[tuple[int, bytes], ...]
+    output_shapes: list[Shape]
+    output_bytes: int
+
+
+def size_in_bytes(type: dtypes.TypeName, shape: Sequence[int]) -> int:
+    dtype = dtypes.dtype_of(type)
+    return math.prod(shape) * (1 if dtype is None else dtype.itemsize)
+
+
+class Step:
+    """`fixed` is the graph's table of values that no run changes; `frees` die with this step."""
+
+    __slots__ = (
+        *("_fixed", "_model", "_place", "_settings"),
+        *("frees", "inputs", "operator", "plan", "rule", "targets"),
+    )
+
+    def __init__(
+        self,
+        model: Model,
+        place: tuple[int, int],
+        rule: Rule,
+        settings: Settings,
+        fixed: list[Array | None],
+    ) -> None:
+        self._model, self._place, self._settings, self._fixed = model, place, settings, fixed
+        self.operator = model.graphs[place[0]].operators[place[1]]
+        self.rule = rule
+        self.inputs = self.operator.inputs
+        updated = [self.inputs[p] for p in rule.updates if p < len(self.inputs)]
+        self.targets = self.operator.outputs + updated
+        self.frees: list[int] = []
+        self.plan: Plan | None = None
+
+    def run(self, arguments: list[Any], held_bytes: int) -> list[Array]:
+        """The outputs, then the new values of the inputs that the operator updates."""
+        shapes = [None if argument is None else argument.shape for argument in arguments]
+        plan = self.plan
+        if (
+            plan is None
+            or plan.input_shapes != shapes
+            or (plan.watched and any(arguments[p].tobytes() != raw for p, raw in plan.watched))
+        ):
+            plan = self.prepare(shapes, arguments)
+        require_memory(held_bytes + plan.output_bytes, self._settings)
+        results = plan.kernel(*arguments)
+        if type(results) is np.ndarray:
+            return [results]
+        if isinstance(results, (list, tuple)):
+            return [np.asarray(result) for result in results]
+        return [np.asarray(results)]
+
+    def prepare(self, shapes: list[Shape | None], arguments: list[Any] | None = None) -> Plan:
+        """Without `arguments`, a rule that needs a run-time value raises ValueNeededError."""
+        graph = self._model.graphs[self._place[0]]
+        values = [self._fixed[index] for index in self.inputs]
+        declared = [graph.tensors[index] for index in self.operator.outputs]
+        watched: list[tuple[int, bytes]] = []
+        while True:
+            inputs = [
+                None if shape is None else _spec(graph.tensors[index], shape, value)
+                for index, shape, value in zip(self.inputs, shapes, values)
+            ]
+            node = Node(self._model, graph, self.operator, inputs, [*map(Spec.of, declared)])
+            try:
+                output_shapes, output_bytes = self._infer(node)
+                kernel = self.rule.prepare(node, self._settings)
+            except ValueNeededError as error:
+                if arguments is None or values[error.position] is not None:
+                    raise
+                # The kernel may keep the value, and the caller may then change its own array.
+                value = values[error.position] = frozen(arguments[error.position].copy())
+                watched.append((error.position, value.tobytes()))
+            else:
+                self.plan = Plan(kernel, shapes, tuple(watched), output_shapes, output_bytes)
+                return self.plan
+
+    def _infer(self, node: Node) -> tuple[list[Shape], int]:
+        """Gives the node's outputs their inferred shapes; returns those, and their size."""
+        outputs, size = [], 0
+        for index, inferred in zip(self.operator.outputs, self.rule.output_specs(node)):
+            tensor = node.graph.tensors[index]
+            if tensor.type != inferred.type:
+                name = tensor_name(node.graph, index)
+                problem = f"gives {inferred.type}, but its output {name} is {tensor.type}"
+                raise InvalidError(problem, "type-mismatch")
+            outputs.append(Spec(tensor.type, tuple(inferred.shape), tensor.quant))
+            if not self.rule.stateful:
+                size += size_in_bytes(tensor.type, inferred.shape)
+        require_memory(size, self._settings)
+        node.outputs = outputs
+        return [spec.shape for spec in outputs], size
+
+    def failure(self, error: BaseException) -> BaseException:
+        """The error as a user should see it: with the file and the operator."""
+        if isinstance(error, ChefError) and error.findings:
+            return error
+        message = f"{self.operator.label}: {str(error) or type(error).__name__}"
+        if isinstance(error, UnsupportedError):
+            return refusal(self._model, [message])
+        path = ("graphs", self._place[0], "operators", self._place[1])
+        return located(self._model, path, message, getattr(error, "code", "invalid-operator"))
+
+
+def _spec(tensor: Tensor, shape: Shape, value: Array | None) -> Spec:
+    return Spec(tensor.type, shape, tensor.quant, None if value is None else lambda: value)

@@ -1,0 +1,1 @@
+"""Where windows and margins lie. Nothing here touches data."""

@@ -1,0 +1,1 @@
+"""Arithmetic on single values: fixed point, elementary functions, tables and clamps."""

@@ -1,0 +1,194 @@
+"""What the rules of operators without weights or state have in common."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from chef.arrays import Shape
+from chef.errors import InvalidError, UnsupportedError
+from chef.kernels.numerics.tables import Affine
+from chef.model import Quantization
+from chef.model.dtypes import TypeName, dtype_of
+from chef.ops.node import Node, Settings, Spec
+from chef.ops.registry import Count, Kernel, Rule
+
+Codings = dict[TypeName, tuple[float, int]]
+"""A scale and a zero point for each type."""
+
+FLOAT = ("FLOAT32",)
+QUANTIZED = ("INT8", "UINT8", "INT16")
+INDICES = ("INT32", "INT64")
+NUMBERS = (*FLOAT, *QUANTIZED, *INDICES)
+MOVABLE = (
+    *NUMBERS,
+    *("FLOAT16", "BFLOAT16", "FLOAT64", "COMPLEX64", "UINT16", "UINT32", "UINT64", "BOOL"),
+)
+ANY = (*MOVABLE, "STRING")
+
+
+def rule(
+    infer: Callable[[Node], Spec | list[Spec]],
+    prepare: Callable[[Node], Kernel],
+    types: tuple[str, ...],
+    inputs: Count = 1,
+    outputs: Count = 1,
+    main_input: int = 0,
+    tflm: Mapping[TypeName, Callable[[Node], Kernel]] | None = None,
+) -> Rule:
+    """A rule that needs no settings, and no list for one output.
+
+    `tflm` replaces `prepare` for the types that TFLite Micro computes in its own way.
+    """
+
+    def specs(node: Node) -> list[Spec]:
+        found = infer(node)
+        return found if isinstance(found, list) else [found]
+
+    def chosen(node: Node, settings: Settings) -> Kernel:
+        results = [node.output(position) for position in range(len(node.outputs))]
+        if not any(all(result.shape) for result in results):
+            # No kernel need think of having nothing to compute.
+            return lambda *_: [np.empty(result.shape, dtype(result)) for result in results]
+        others = tflm if tflm and settings.arithmetic == "tflm" else {}
+        return others.get(node.input(main_input).type, prepare)(node)
+
+    return Rule(specs, chosen, types, inputs, outputs, main_input)
+
+
+def like_input(node: Node, shape: Sequence[int] | None = None, position: int = 0) -> Spec:
+    """An output that holds an input's stored values."""
+    source = node.input(position)
+    return Spec(source.type, source.shape if shape is None else tuple(shape), source.quant)
+
+
+def declared_type(node: Node, default: TypeName, position: int = 0) -> TypeName:
+    declared = node.outputs[position]
+    return default if declared is None else declared.type
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InvalidError(problem)
+
+
+def require_type(spec: Spec, types: Sequence[TypeName], what: str) -> None:
+    if spec.type not in types:
+        wanted = " or ".join(map(str, types))
+        raise InvalidError(f"{what} must be {wanted}, not {spec.type}", "type-mismatch")
+
+
+def require_supported(spec: Spec, types: Sequence[str]) -> None:
+    if spec.type not in types:
+        raise UnsupportedError(f"no kernel for {spec.type}, only for {', '.join(types)}")
+
+
+def require_rank(spec: Spec, least: int, most: int | None = None, what: str = "the input") -> None:
+    rank = len(spec.shape)
+    if rank < least or (most is not None and rank > most):
+        span = f"{least} or more" if most is None else f"{least} to {most}"
+        raise InvalidError(f"{what} must have rank {least if least == most else span}, not {rank}")
+
+
+def require_shape(spec: Spec, shape: Sequence[int], what: str) -> None:
+    if spec.shape != tuple(shape):
+        raise InvalidError(f"{what} must have the shape {list(shape)}, not {list(spec.shape)}")
+
+
+def require_single(spec: Spec, what: str) -> None:
+    if math.prod(spec.shape) != 1:
+        raise InvalidError(f"{what} must be a single value, not of shape {list(spec.shape)}")
+
+
+def same_typed(node: Node, positions: Sequence[int] | None = None) -> list[Spec]:
+    """The inputs, by default all of them, which must have one type."""
+    positions = positions or range(len(node.inputs))
+    specs = [node.input(position) for position in positions]
+    for position, spec in zip(positions, specs):
+        require_type(spec, (specs[0].type,), f"input {position}, like input {positions[0]},")
+    return specs
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+        others = set(sizes) - {1}
+        if len(others) > 1:
+            listed = " and ".join(str(list(shape)) for shape in shapes)
+            raise InvalidError(f"the shapes {listed} do not broadcast")
+        result.append(others.pop() if others else 1)
+    return tuple(result)
+
+
+def integers(node: Node, position: int, what: str, count: int | None = None) -> list[int]:
+    """The values of an input that holds axes, sizes or the like."""
+    spec = node.input(position)
+    require_type(spec, (*INDICES, "INT16"), what)
+    size = math.prod(spec.shape)
+    require(count in (None, size), f"{what} must have {count} value(s), not {size}")
+    # An empty constant has no buffer, but needs none.
+    return [int(value) for value in node.value(position).flat] if size else []
+
+
+def sizes(node: Node, position: int, what: str, count: int | None = None) -> Shape:
+    values = integers(node, position, what, count)
+    require(min(values, default=0) >= 0, f"{what} must not be negative: {values}")
+    return tuple(values)
+
+
+def resolve_axis(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"the axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def axis_input(node: Node, position: int, rank: int) -> int:
+    return resolve_axis(integers(node, position, "the axis", 1)[0], rank)
+
+
+def replaced(shape: Shape, axis: int, *new: int) -> Shape:
+    """The shape with any number of sizes in place of one."""
+    return (*shape[:axis], *new, *shape[axis + 1 :])
+
+
+def dtype(spec: Spec) -> np.dtype[Any]:
+    found = dtype_of(spec.type)
+    if found is None:
+        raise UnsupportedError(f"no kernel for {spec.type}")
+    return found
+
+
+def is_quantized(spec: Spec) -> bool:
+    return spec.type in QUANTIZED and spec.quant is not None and spec.quant.scale.size > 0
+
+
+def affine(spec: Spec) -> Affine:
+    """The one scale and zero point that arithmetic on a quantized operand needs."""
+    quant = spec.quant
+    if quant is None or quant.scale.size != 1:
+        raise UnsupportedError(f"its {spec.type} operands must each have one scale")
+    scale, zero_point = quant.scale[0], int(quant.zero_point[0]) if quant.zero_point.size else 0
+    limits = np.iinfo(dtype(spec))
+    if not (0 < scale < math.inf and limits.min <= zero_point <= limits.max):
+        problem = f"{spec.type} cannot have the scale {scale:g} with the zero point {zero_point}"
+        raise InvalidError(problem, "bad-quantization")
+    return Affine(dtype(spec), scale, zero_point)
+
+
+def fixed_output(node: Node, type: TypeName, codings: Codings, binding: bool = True) -> Spec:
+    """An output of the input's shape, whose scale and zero point the operator lays down by type.
+
+    Where they are not binding, runtimes accept and ignore others.
+    """
+    shape, declared = node.input(0).shape, node.outputs[0]
+    if type not in codings:
+        return Spec(type, shape)
+    scale, zero_point = codings[type]
+    if binding and declared is not None and declared.type == type and is_quantized(declared):
+        assert declared.quant is not None
+        scales, zero_points = declared.quant.scale.tolist(), declared.quant.zero_point.tolist()
+        if abs(scales[0] - scale) > scale / 1000 or (zero_points or [0])[0] != zero_point:
+            problem = f"its output must have the scale 1/{1 / scale:g} and zero point {zero_point}"
+            raise InvalidError(problem, "bad-quantization")
+    return Spec(type, shape, Quantization(scale, zero_point))

@@ -1,0 +1,150 @@
+"""Operators that run other graphs: IF, WHILE, CALL_ONCE and STABLEHLO_COMPOSITE."""
+
+from collections.abc import Sequence
+
+from chef.arrays import Array
+from chef.errors import InvalidError
+from chef.model.dtypes import TypeName
+from chef.ops.definitions._simple import require_single, require_type
+from chef.ops.node import Node, Settings, Spec
+from chef.ops.registry import ANY_TYPE, Kernel, Rule
+
+
+def _callee(node: Node, number: int, role: str, arguments: Sequence[TypeName]) -> list[Spec]:
+    """The declared outputs of a graph, once it is known to take these arguments."""
+    graphs = node.model.graphs
+    if not 0 <= number < len(graphs):
+        raise InvalidError(f"its {role} is graph {number}, but the model has {len(graphs)}")
+    graph = graphs[number]
+    if not all(0 <= index < len(graph.tensors) for index in (*graph.inputs, *graph.outputs)):
+        raise InvalidError(f"its {role}, graph {number}, refers to tensors that it lacks")
+    _require_types(f"its {role} takes", [graph.tensors[i].type for i in graph.inputs], arguments)
+    return [Spec.of(graph.tensors[index])._replace(load=None) for index in graph.outputs]
+
+
+def _require_types(what: str, found: Sequence[TypeName], needed: Sequence[TypeName]) -> None:
+    if len(found) != len(needed):
+        raise InvalidError(f"{what} {len(found)} tensor(s), not {len(needed)}", "operand-count")
+    for position, (one, other) in enumerate(zip(found, needed)):
+        if one != other:
+            raise InvalidError(f"{what} {one} in place {position}, not {other}", "type-mismatch")
+
+
+def _input_types(node: Node) -> list[TypeName]:
+    return [node.input(position).type for position in range(len(node.inputs))]
+
+
+def _types(specs: Sequence[Spec]) -> list[TypeName]:
+    return [spec.type for spec in specs]
+
+
+def _as_declared(node: Node, specs: Sequence[Spec]) -> list[Spec]:
+    """Only a run tells these shapes, so a declared one is as good as any."""
+    if len(specs) != len(node.outputs):
+        return list(specs)
+    return [
+        spec if declared is None else Spec(spec.type, declared.shape)
+        for spec, declared in zip(specs, node.outputs)
+    ]
+
+
+def _truth(condition: Array) -> bool:
+    if condition.size != 1:
+        raise InvalidError(f"its condition has {condition.size} values, not one")
+    return bool(condition.item())
+
+
+def _branches(node: Node) -> tuple[int, int]:
+    return node.options.then_subgraph_index, node.options.else_subgraph_index
+
+
+def _infer_if(node: Node) -> list[Spec]:
+    require_type(node.input(0), ("BOOL",), "the condition")
+    require_single(node.input(0), "the condition")
+    arguments = _input_types(node)[1:]
+    then, otherwise = (
+        _callee(node, number, role, arguments)
+        for number, role in zip(_branches(node), ("then branch", "else branch"))
+    )
+    _require_types("its else branch gives", _types(otherwise), _types(then))
+    return _as_declared(node, then)
+
+
+def _prepare_if(node: Node, settings: Settings) -> Kernel:
+    (then, otherwise), graphs = _branches(node), settings.shared.graphs
+    return lambda condition, *values: graphs[then if _truth(condition) else otherwise](values)
+
+
+def _loop_graphs(node: Node) -> tuple[int, int]:
+    return node.options.cond_subgraph_index, node.options.body_subgraph_index
+
+
+def _infer_while(node: Node) -> list[Spec]:
+    (condition, body), carried = _loop_graphs(node), _input_types(node)
+    answer = _callee(node, condition, "condition", carried)
+    _require_types("its condition gives", _types(answer), ["BOOL"])
+    _require_types("its body gives", _types(_callee(node, body, "body", carried)), carried)
+    return _as_declared(node, [node.input(p)._replace(load=None) for p in range(len(carried))])
+
+
+def _prepare_while(node: Node, settings: Settings) -> Kernel:
+    (condition, body), runtime, limit = _loop_graphs(node), settings.shared, settings.max_iterations
+
+    def loop(*start: Array) -> Sequence[Array]:
+        values: Sequence[Array] = start
+        while _truth(runtime.graphs[condition](values)[0]):
+            runtime.iterations += 1
+            if runtime.iterations > limit:
+                problem = f"still runs after the limit of {limit:,} iterations (max_iterations)"
+                raise InvalidError(problem, "iteration-limit")
+            values = runtime.graphs[body](values)
+        return values
+
+    return loop
+
+
+def _initializer(node: Node) -> tuple[int]:
+    return (node.options.init_subgraph_index,)
+
+
+def _infer_call_once(node: Node) -> list[Spec]:
+    return _callee(node, *_initializer(node), "initializer", [])
+
+
+def _prepare_call_once(node: Node, settings: Settings) -> Kernel:
+    (number,), runtime = _initializer(node), settings.shared
+
+    def call_once() -> Sequence[Array]:
+        if number not in runtime.called_once:
+            runtime.graphs[number]([])
+            runtime.called_once.add(number)
+        return []
+
+    return call_once
+
+
+def _decomposition(node: Node) -> tuple[int]:
+    return (node.options.decomposition_subgraph_index,)
+
+
+def _infer_composite(node: Node) -> list[Spec]:
+    outputs = _callee(node, *_decomposition(node), "decomposition", _input_types(node))
+    return _as_declared(node, outputs)
+
+
+def _prepare_composite(node: Node, settings: Settings) -> Kernel:
+    (number,), graphs = _decomposition(node), settings.shared.graphs
+    return lambda *values: graphs[number](values)
+
+
+_MANY = (0, None)
+
+RULES = {
+    name: Rule(infer, prepare, ANY_TYPE, inputs, outputs, stateful=True, calls=calls)
+    for name, infer, prepare, inputs, outputs, calls in (
+        ("IF", _infer_if, _prepare_if, (1, None), _MANY, _branches),
+        ("WHILE", _infer_while, _prepare_while, _MANY, _MANY, _loop_graphs),
+        ("CALL_ONCE", _infer_call_once, _prepare_call_once, (0, 0), (0, 0), _initializer),
+        ("STABLEHLO_COMPOSITE", _infer_composite, _prepare_composite, _MANY, _MANY, _decomposition),
+    )
+}

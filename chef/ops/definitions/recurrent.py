@@ -1,0 +1,161 @@
+"""RNN, UNIDIRECTIONAL_SEQUENCE_RNN and SVDF: layers with one state."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from chef.arrays import Array
+from chef.errors import UnsupportedError
+from chef.kernels.weighted import layers
+from chef.kernels.weighted.products import Finish, centered, matrix_product
+from chef.ops.definitions._sequences import (
+    batch_size,
+    require_state,
+    require_variables,
+    time_axis,
+    unrolled,
+)
+from chef.ops.definitions._simple import dtype, require, require_rank, require_shape
+from chef.ops.definitions._weighted import (
+    HYBRID_WEIGHTS,
+    per_tensor,
+    real_matrix,
+    real_values,
+    require_kernel_types,
+    when_constant,
+)
+from chef.ops.node import Node, Settings, Spec
+from chef.ops.registry import Kernel, Rule
+
+_BIAS, _STATE = 3, 4
+_FLOAT = ("FLOAT32",)
+
+
+def _units(node: Node) -> int:
+    """The rows of the first matrix, which must take the input."""
+    weights = node.input(1)
+    require_rank(weights, 2, 2, "input 1")
+    require_shape(weights, (weights.shape[0], node.input(0).shape[-1]), "input 1")
+    return weights.shape[0]
+
+
+def _infer_rnn(node: Node) -> list[Spec]:
+    x, batch, units = node.input(0), batch_size(node), _units(node)
+    require_shape(node.input(2), (units, units), "the recurrent weights")
+    require_shape(node.input(_BIAS), (units,), "the bias")
+    require_state(node, _STATE, batch * units, "the state")
+    return [Spec(x.type, (*x.shape[:-1], units))]
+
+
+def _prepare_rnn(node: Node, settings: Settings) -> Kernel:
+    require_variables(node, [_STATE])
+    require_kernel_types(node, {_BIAS: _FLOAT, _STATE: _FLOAT})
+    from_input = when_constant(node, (1, _BIAS), real_matrix(node, 1))
+    recurrent = real_matrix(node, 2)
+    from_state = when_constant(node, (2,), lambda weights: recurrent(weights, None))
+    activate, axis = (
+        layers.vector_activation(node.options.fused_activation_function),
+        time_axis(node),
+    )
+
+    def kernel(*values: Array) -> list[Array]:
+        first, second = from_input(values), from_state(values)
+        return unrolled(
+            lambda x, state: [activate(first(x) + second(state))], values[0], axis, values[_STATE:]
+        )
+
+    return kernel
+
+
+def _infer_svdf(node: Node) -> list[Spec]:
+    batch, filters, rank = batch_size(node), _units(node), node.options.rank
+    require(rank > 0 and filters % rank == 0, f"the rank {rank} must divide its {filters} filters")
+    time = node.input(2)
+    require_rank(time, 2, 2, "the time weights")
+    require_shape(time, (filters, max(1, time.shape[1])), "the time weights")
+    if bias := node.optional_input(_BIAS):
+        require_shape(bias, (filters // rank,), "the bias")
+    require_state(node, _STATE, batch * filters * time.shape[1], "the state")
+    return [Spec(node.input(0).type, (batch, filters // rank))]
+
+
+_Svdf = tuple[layers.Layer, Array, Finish]
+"""The layer that gives the features; the time weights as floats; what turns sums into results."""
+
+
+def _prepare_svdf(node: Node, settings: Settings) -> Kernel:
+    require_variables(node, [_STATE])
+    in_floats, (batch, units) = node.input(0).type == "FLOAT32", node.output().shape
+    build = _float_svdf(node) if in_floats else _integer_svdf(node, settings)
+    parts = when_constant(node, (1, 2, _BIAS), build)
+    state_zero = 0 if in_floats else per_tensor(node.input(_STATE), "state")[1]
+    rank = node.options.rank
+
+    def kernel(*values: Array) -> list[Array]:
+        features, time, finish = parts(values)
+        old = values[_STATE].reshape(batch, *time.shape)
+        memory = np.concatenate([old[..., 1:], features(values[0])[..., None]], axis=2)
+        sums = np.einsum("bft,ft->bf", centered(memory, state_zero, time.dtype), time)
+        return [
+            finish(sums.reshape(batch, units, rank).sum(2)),
+            memory.reshape(values[_STATE].shape),
+        ]
+
+    return kernel
+
+
+def _float_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
+    require_kernel_types(node, {2: (*_FLOAT, *HYBRID_WEIGHTS[:2]), _BIAS: _FLOAT, _STATE: _FLOAT})
+    features, time_spec = real_matrix(node, 1), node.input(2)
+    activate = layers.vector_activation(node.options.fused_activation_function)
+    return lambda weights, time, bias: (
+        features(weights, None),
+        real_values(time_spec, time),
+        lambda sums: activate(sums if bias is None else sums + bias),
+    )
+
+
+def _integer_svdf(node: Node, settings: Settings) -> Callable[[Array, Array, Array | None], _Svdf]:
+    """Neither runtime applies the activation; the output's range is left to do that."""
+    state = node.input(_STATE)
+    types = {1: ("INT8",), 2: (state.type,), _BIAS: ("INT32",), _STATE: ("INT16", "INT8")}
+    require_kernel_types(node, types)
+    if state.type == "INT8" and settings.arithmetic == "litert":
+        raise UnsupportedError(
+            "LiteRT reads its 8-bit state as 16-bit, past its end; the tflm arithmetic runs it"
+        )
+
+    def requantization(source: Spec, weights: Spec, target: Spec) -> layers.Requantization:
+        roles = zip((source, weights, target), ("input", "weight tensor", "state or output"))
+        (a, _), (b, _), (scale, zero_point) = (per_tensor(spec, role) for spec, role in roles)
+        limits = np.iinfo(dtype(target))
+        bounds = int(limits.min), int(limits.max)
+        return layers.Requantization(np.array([a * b / scale]), zero_point, bounds, dtype(target))
+
+    x = node.input(0)
+    to_state = requantization(x, node.input(1), state)
+    # TFLite Micro adds the state's zero point only after the clamp, and lets the sum wrap.
+    low, high = (bound + to_state.zero_point for bound in to_state.bounds)
+    to_state = to_state._replace(bounds=(low, high))
+    to_output = requantization(state, node.input(2), node.output())
+    return lambda weights, time, bias: (
+        layers.integer_layer(
+            matrix_product(transposed=True),
+            weights,
+            None,
+            to_state,
+            input_dtype=dtype(x),
+            zero_points=(per_tensor(x, "input")[1], 0),
+        ),
+        time.astype(np.float64),
+        layers.requantizer(to_output, bias),
+    )
+
+
+_RNN = Rule(_infer_rnn, _prepare_rnn, _FLOAT, inputs=5, updates=(_STATE,))
+
+RULES = {
+    "RNN": _RNN,
+    "UNIDIRECTIONAL_SEQUENCE_RNN": _RNN,
+    "SVDF": Rule(_infer_svdf, _prepare_svdf, ("FLOAT32", "INT8"), inputs=5, updates=(_STATE,)),
+}

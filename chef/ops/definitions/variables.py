@@ -1,0 +1,76 @@
+"""Resource variables, which keep their values from one run to the next."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from chef.arrays import Array
+from chef.errors import InvalidError
+from chef.model.dtypes import dtype_of
+from chef.ops.node import Node, Settings, Spec, frozen
+from chef.ops.registry import ANY_TYPE, Kernel, Rule
+
+# A RESOURCE tensor's value is its variable's number. Old models spell that out as an INT32.
+_HANDLES = ("RESOURCE", "INT32")
+
+
+def _infer_handle(node: Node) -> list[Spec]:
+    declared = node.outputs[0]
+    if declared is None or declared.type not in _HANDLES:
+        return [Spec("RESOURCE", ())]
+    return [Spec(declared.type, declared.shape)]
+
+
+def _prepare_handle(node: Node, settings: Settings) -> Kernel:
+    handles, name = settings.shared.handles, (node.options.container, node.options.shared_name)
+    number = handles.setdefault((name[0] or "", name[1] or ""), len(handles))
+    return lambda: np.array(number, np.int32)
+
+
+def _require_handle(node: Node) -> None:
+    if (type := node.input(0).type) not in _HANDLES:
+        raise InvalidError(f"its first input must be a RESOURCE, not {type}", "type-mismatch")
+
+
+def _infer_assign(node: Node) -> list[Spec]:
+    _require_handle(node)
+    node.input(1)
+    return []
+
+
+def _prepare_assign(node: Node, settings: Settings) -> Kernel:
+    resources = settings.shared.resources
+
+    def assign(handle: Array, value: Array) -> Sequence[Array]:
+        # A copy, as the value may be the caller's own array, or be handed to the caller later.
+        resources[handle.item()] = frozen(value.copy())
+        return []
+
+    return assign
+
+
+def _infer_read(node: Node) -> list[Spec]:
+    _require_handle(node)
+    return [Spec(node.output().type, node.output().shape)]
+
+
+def _prepare_read(node: Node, settings: Settings) -> Kernel:
+    resources, type = settings.shared.resources, node.output().type
+    dtype = dtype_of(type)
+
+    def read(handle: Array) -> Array:
+        value = resources.get(handle.item())
+        if value is None:
+            raise InvalidError("reads a variable that nothing has assigned")
+        if dtype is None or value.dtype != dtype:
+            raise InvalidError(f"reads {type} from a variable of {value.dtype}", "type-mismatch")
+        return value
+
+    return read
+
+
+RULES = {
+    "VAR_HANDLE": Rule(_infer_handle, _prepare_handle, ANY_TYPE, inputs=0),
+    "ASSIGN_VARIABLE": Rule(_infer_assign, _prepare_assign, ANY_TYPE, 2, 0, stateful=True),
+    "READ_VARIABLE": Rule(_infer_read, _prepare_read, ANY_TYPE, stateful=True),
+}

@@ -1,0 +1,1 @@
+"""A parsed recipe to a `Model`."""

@@ -1,0 +1,1 @@
+"""The two spellings: text to plain trees, and trees to text."""

@@ -1,0 +1,38 @@
+"""A file in either spelling, parsed."""
+
+from typing import Any
+
+from chef.errors import ChefError, Path, Place, printable
+from chef.recipe.syntax.text import Locator, Text
+
+
+class Source(Text):
+    """Positions are worked out only for findings, so correct recipes never pay for them."""
+
+    def __init__(self, data: bytes | memoryview, file: str, spelling: str) -> None:
+        super().__init__(data, file)
+        self.spelling = spelling
+        self._locator: Locator | None = None
+
+    def parse(self) -> Any:
+        """The text as dictionaries, lists and strings."""
+        tree = self._syntax().parse(self)
+        if not tree:
+            raise ChefError(f"{printable(self.file)}: the file is empty, or holds only comments")
+        return tree
+
+    def locate(self, path: Path, key: bool = False) -> Place | None:
+        self._locator = self._locator or self._syntax().locator(self)
+        return self._locator(path, key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_locator": None}
+
+    def _syntax(self) -> Any:
+        if self.spelling == "yaml":
+            from chef.recipe.syntax import yaml_parser
+
+            return yaml_parser
+        from chef.recipe.syntax import text_parser
+
+        return text_parser

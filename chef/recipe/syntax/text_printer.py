@@ -1,0 +1,72 @@
+"""A recipe tree as protobuf text, laid out as ONE's recipes are."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from chef.recipe import custom
+from chef.recipe.message import NESTING, ROOT, Field, Tree, fields_of
+from chef.recipe.syntax.layout import WIDTH, wrapped
+from chef.values import scalars
+
+_BLOCKS = {ROOT, "Operand", "Operation", "Graph", "SignatureDef", "TensorSparsity"}
+_PLAIN = re.compile(r"[ !#-\[\]-~]*")
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
+
+
+def print_text(tree: Tree) -> str:
+    return "\n".join([*_lines(tree, ROOT, ""), ""])
+
+
+def _lines(tree: Tree, message: str, indent: str) -> Iterator[str]:
+    fields = fields_of(message)
+    for name, value in tree.items():
+        if name == NESTING:
+            continue
+        field = fields[name]
+        if name == "custom_options":
+            value = custom.to_message(value)
+        items = value if field.repeated else (value,)
+        if field.kind == "message":
+            for item in items:
+                yield _message(name, item, field.type, indent)
+            continue
+        words = [f"{name}: {_scalar(field, item)}" for item in items]
+        if message in _BLOCKS and name != "data":
+            yield from (indent + word for word in words)
+        else:
+            yield from wrapped(words, indent, " ")
+
+
+def _message(name: str, tree: Tree, message: str, indent: str) -> str:
+    lines = list(_lines(tree, message, indent + "  "))
+    if message not in _BLOCKS and len(lines) < 8:
+        line = " ".join([f"{indent}{name} {{", *(line.lstrip(" ") for line in lines), "}"])
+        if len(line) <= WIDTH and "\n" not in line:
+            return line
+    return "\n".join([f"{indent}{name} {{", *lines, f"{indent}}}"])
+
+
+def _scalar(field: Field, value: Any) -> str:
+    kind = field.kind
+    if kind == "string":
+        return _quoted(value)
+    if kind == "bytes":
+        return _quoted(scalars.decode_text(bytes(value)))
+    if kind == "bool":
+        return "true" if value else "false"
+    if kind == "float":
+        text = scalars.format_float(value)
+        return _quoted(text) if ":" in text else text
+    return str(value)
+
+
+def _quoted(text: str) -> str:
+    body = text if _PLAIN.fullmatch(text) else "".join(map(_escaped, text))
+    return f'"{body}"'
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable() or character in _ESCAPES:
+        return _ESCAPES.get(character, character)
+    return "".join(f"\\{byte:03o}" for byte in scalars.encode_text(character))

@@ -1,0 +1,213 @@
+"""YAML to dictionaries, lists and strings. Scalars stay text: their field gives them a type."""
+
+import binascii
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any, NamedTuple, NoReturn
+
+import yaml
+from yaml import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+
+from chef.errors import Path, Place, quoted
+from chef.limits import MAX_ALIAS_GROWTH, MAX_DEPTH
+from chef.recipe.syntax.text import Locator, Text
+from chef.values.scalars import Quoted, decode_text
+
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_STANDARD_TAG + tag for tag in ("int", "float", "bool", "null", "map", "seq")}
+_HINTS = {
+    "\t": "; YAML is indented with spaces, not tabs",
+    "\xa0": "; there is a no-break space here or on the line before, where a plain one is needed",
+    "```": "; remove the Markdown fence",
+}
+
+
+def parse(source: Text) -> Any:
+    try:
+        return _Parser(source).document()
+    except yaml.MarkedYAMLError as error:
+        problem = ", ".join(filter(None, [error.problem, error.context]))
+        place = _place(source, error.problem_mark)
+        # libyaml often notices a mistake only on the next line.
+        nearby = "".join(source.lines[max(place.line - 2, 0) : place.line])
+        hint = next((hint for sign, hint in _HINTS.items() if sign in nearby), "")
+        source.fail(place, "syntax", problem + hint)
+    except yaml.reader.ReaderError as error:
+        offset = len(source.text.encode()[: error.position].decode(errors="ignore"))
+        source.fail(source.place_at(offset), "syntax", error.reason)
+
+
+class _Spot(NamedTuple):
+    """Where a value starts, with its text, its items, or its keys and their values."""
+
+    mark: Any
+    content: "str | list[_Spot] | dict[str, tuple[_Spot, _Spot]]"
+
+
+def locator(source: Text) -> Locator:
+    events = iter(yaml.CBaseLoader(source.text).get_event, None)
+    next(events), next(events)
+    root = _spot(next(events), events, {})
+
+    def locate(path: Path, key: bool) -> Place | None:
+        spot = marked = root
+        for step in path:
+            if isinstance(step, int):
+                if isinstance(spot.content, list) and step < len(spot.content):
+                    spot = marked = spot.content[step]
+            elif step != "dim" or isinstance(spot.content, dict):
+                entries = spot.content if isinstance(spot.content, dict) else {}
+                name = "options" if step not in entries and step.endswith("_options") else step
+                if name not in entries:
+                    break
+                named, spot = entries[name]
+                marked = spot if isinstance(spot.content, str) and not key else named
+        return _place(source, marked.mark)
+
+    return locate
+
+
+def _spot(event: Any, events: Iterator[Any], anchors: dict[str, _Spot]) -> _Spot:
+    """For text that has been parsed once already, and so needs no checks."""
+    if type(event) is AliasEvent:
+        return anchors[str(event.anchor)]
+    content: Any = getattr(event, "value", "")
+    if type(event) is not ScalarEvent:
+        inner = takewhile(lambda e: type(e) not in (MappingEndEvent, SequenceEndEvent), events)
+        content = [_spot(child, events, anchors) for child in inner]
+    if type(event) is MappingStartEvent:
+        pairs = zip(content[::2], content[1::2])
+        content = {str(named.content): (named, value) for named, value in pairs}
+        if "<<" in content:
+            merged = content.pop("<<")[1]
+            for part in merged.content if isinstance(merged.content, list) else [merged]:
+                content = part.content | content if isinstance(part.content, dict) else content
+    spot = _Spot(event.start_mark, content)
+    if event.anchor:
+        anchors[event.anchor] = spot
+    return spot
+
+
+def _place(source: Text, mark: Any) -> Place:
+    return source.place(mark.line, mark.column)
+
+
+class _Parser:
+    """Builds the tree straight from libyaml's events, several times faster than yaml.load."""
+
+    def __init__(self, source: Text) -> None:
+        self._source = source
+        self._next: Any = yaml.CBaseLoader(source.text).get_event
+        # Each anchor's value, with the number of nodes and levels that it unfolds to.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._extents: dict[int, tuple[Any, int, int]] = {}
+        self._growth = 0
+
+    def document(self) -> Any:
+        self._next()
+        if type(self._next()) is not DocumentStartEvent:
+            return None
+        tree = self._node(self._next(), 0)
+        self._next()
+        while type(event := self._next()) is DocumentStartEvent:
+            if self._node(self._next(), 0) is not None:
+                self._fail(event, "a second YAML document starts here; a file holds one")
+            self._next()
+        return tree
+
+    def _node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is AliasEvent:
+            return self._alias(event, depth)
+        if depth > MAX_DEPTH:
+            self._fail(event, f"values nest more than {MAX_DEPTH} deep", "limit")
+        value: Any
+        if kind is MappingStartEvent:
+            value = self._mapping(depth + 1)
+        elif kind is SequenceStartEvent:
+            value = self._sequence(depth + 1)
+        else:
+            value = Quoted(event.value) if event.style else event.value or None
+        if event.tag:
+            value = self._tagged(event, value)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, *self._extent(value))
+        return value
+
+    def _sequence(self, depth: int) -> list[Any]:
+        items = []
+        next_event = self._next
+        while (kind := type(event := next_event())) is not SequenceEndEvent:
+            plain = kind is ScalarEvent and not (event.style or event.anchor or event.tag)
+            items.append((event.value or None) if plain else self._node(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        next_event = self._next
+        while (kind := type(named := next_event())) is not MappingEndEvent:
+            plain = kind is ScalarEvent and not (named.tag or named.anchor)
+            key = named.value if plain else self._node(named, depth)
+            if not isinstance(key, str):
+                self._fail(named, "a key must be a plain word")
+            if key in entries:
+                self._fail(named, f"the key {quoted(key)} is repeated", "repeated-key")
+            event = next_event()
+            plain = type(event) is ScalarEvent and not (event.style or event.anchor or event.tag)
+            entries[key] = (event.value or None) if plain else self._node(event, depth)
+            if key == "<<":
+                merge = named
+        if "<<" in entries:
+            merged = entries.pop("<<")
+            for part in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(part, dict):
+                    self._fail(merge, "only mappings can be merged with <<")
+                entries = part | entries
+        return entries
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            self._fail(event, f"no complete anchor &{event.anchor} comes before this alias")
+        value, nodes, levels = self._anchors[event.anchor]
+        self._growth += nodes
+        if self._growth > MAX_ALIAS_GROWTH:
+            self._fail(event, f"aliases unfold to more than {MAX_ALIAS_GROWTH:,} values", "limit")
+        if depth + levels > MAX_DEPTH:
+            self._fail(event, f"values nest more than {MAX_DEPTH} deep", "limit")
+        return value
+
+    def _extent(self, value: Any) -> tuple[int, int]:
+        if not isinstance(value, dict | list):
+            return 1 + len(value or "") // 64, 0
+        if known := self._extents.get(id(value)):
+            return known[1:]
+        children = value.values() if isinstance(value, dict) else value
+        nodes, levels = 1, 0
+        for child_nodes, child_levels in map(self._extent, children):
+            nodes, levels = nodes + child_nodes, max(levels, child_levels)
+        self._extents[id(value)] = (value, nodes, levels + 1)
+        return nodes, levels + 1
+
+    def _tagged(self, event: Any, value: Any) -> Any:
+        if event.tag in _PLAIN_TAGS:
+            return value
+        if type(event) is ScalarEvent:
+            if event.tag == _STANDARD_TAG + "str":
+                return Quoted(event.value)
+            if event.tag == _STANDARD_TAG + "binary":
+                try:
+                    return Quoted(decode_text(binascii.a2b_base64(event.value)))
+                except ValueError:
+                    self._fail(event, "this !!binary value is not base64")
+        self._fail(event, f"the tag {quoted(event.tag)} has no meaning here")
+
+    def _fail(self, event: Any, message: str, code: str = "syntax") -> NoReturn:
+        self._source.fail(_place(self._source, event.start_mark), code, message)

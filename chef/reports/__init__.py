@@ -1,0 +1,1 @@
+"""Describing models to people: findings, summaries, differences and diagrams."""

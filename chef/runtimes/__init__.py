@@ -1,0 +1,1 @@
+"""Other people's runtimes, and what counts as agreeing with them."""

@@ -1,1 +1,0 @@
-"""Whole jobs on models: load, save, check, diff, convert, extract, verify, summarise."""

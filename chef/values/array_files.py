@@ -1,0 +1,124 @@
+"""NumPy's .npy and .npz files: read mapped and without pickle, written deterministically."""
+
+import contextlib
+import io
+import math
+import struct
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
+
+import numpy as np
+
+from chef import files
+from chef.arrays import Array
+from chef.errors import ChefError, did_you_mean, quoted
+from chef.model.dtypes import bytes_of
+
+_LOCAL_HEADER_SIZE = 30
+_ALIGNMENT = 64
+_PIECE = 1 << 24
+_MAGIC = b"\x93NUMPY"
+
+
+def parse_npy(data: memoryview, name: str) -> Array:
+    header = io.BytesIO(data[: 1 << 14])
+    try:
+        wide = np.lib.format.read_magic(header)[0] > 1
+        read = np.lib.format.read_array_header_2_0 if wide else np.lib.format.read_array_header_1_0
+        shape, transposed, dtype = read(header)
+        if dtype.hasobject:
+            raise ChefError(f"{name}: it holds pickled objects, which are never loaded")
+        flat = np.frombuffer(data, dtype, math.prod(shape), header.tell())
+        array = flat.reshape(shape, order="F" if transposed else "C")
+    except ChefError:
+        raise
+    except Exception:  # the header is Python syntax, and fails in as many ways
+        files.refuse_lfs_pointer(data, name)
+        raise ChefError(f"{name}: this is not a whole .npy file") from None
+    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+def npy_payload(data: memoryview) -> memoryview:
+    """An .npy file's bytes after its header, which is slow to parse."""
+    width = 2 if bytes(data[6:7]) == b"\1" else 4
+    return data[8 + width + int.from_bytes(data[8 : 8 + width], "little") :]
+
+
+def npy_pieces(array: Array) -> list[files.Bytes]:
+    """Strings become fixed-width bytes, since objects would need pickle."""
+    plain = array.astype(bytes) if array.dtype == object else array
+    descr = plain.dtype.str if plain.dtype.isbuiltin < 2 else f"|V{plain.itemsize}"
+    text = f"{{'descr': {descr!r}, 'fortran_order': False, 'shape': {plain.shape!r}, }}"
+    text += " " * (-(len(_MAGIC) + 5 + len(text)) % _ALIGNMENT) + "\n"
+    header = _MAGIC + struct.pack("<BBH", 1, 0, len(text)) + text.encode()
+    return [header, bytes_of(plain).data]
+
+
+class Npz:
+    """The members of an .npz file. Uncompressed ones are views of the mapped file."""
+
+    def __init__(self, path: str, max_bytes: int) -> None:
+        import zipfile
+
+        self.path = path
+        self._bytes_left = max_bytes
+        self._data = files.read(path)
+        files.refuse_lfs_pointer(self._data, path)
+        with self._reporting(), zipfile.ZipFile(path) as archive:
+            self.members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+
+    def array(self, key: str) -> Array:
+        import zlib
+
+        data = self.member(key)
+        if zlib.crc32(data) != self.members[key].CRC:
+            raise ChefError(f"{self.path}: the entry {quoted(key)} is damaged")
+        return parse_npy(data, f"{self.path}: {quoted(key)}")
+
+    def member(self, key: str) -> memoryview:
+        import zipfile
+
+        if key not in self.members:
+            hint = did_you_mean(key, self.members)
+            raise ChefError(f"{self.path} has no entry {quoted(key)}{hint}")
+        info = self.members[key]
+        with self._reporting():
+            if info.compress_type == zipfile.ZIP_STORED:
+                lengths = struct.unpack_from("<HH", self._data, info.header_offset + 26)
+                start = info.header_offset + _LOCAL_HEADER_SIZE + sum(lengths)
+                return self._data[start : start + info.file_size]
+            self._bytes_left -= info.file_size
+            if self._bytes_left < 0:
+                raise ChefError(f"{self.path} unpacks to more than --max-bytes allows")
+            with zipfile.ZipFile(self.path) as archive, archive.open(info) as member:
+                return memoryview(member.read(info.file_size))
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (ChefError, MemoryError):
+            raise
+        except Exception:  # zipfile passes on whatever its decompressors raise
+            raise ChefError(f"{self.path}: this is not a whole .npz file") from None
+
+
+def write_npz(arrays: Mapping[str, Array], file: BinaryIO) -> None:
+    """Uncompressed and aligned, so that reading can map it; with no date, so that it is stable."""
+    import zipfile
+
+    position = 0
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, array in arrays.items():
+            info = zipfile.ZipInfo(f"{key}.npy")
+            info.create_system = 3
+            large = array.nbytes > 1 << 30
+            position += _LOCAL_HEADER_SIZE + len(info.filename.encode()) + 20 * large + 4
+            padding = -position % _ALIGNMENT
+            info.extra = struct.pack("<HH", 0xD935, padding) + bytes(padding)
+            with archive.open(info, "w", force_zip64=large) as member:
+                for piece in npy_pieces(array):
+                    # In parts, so that the checksum leaves them in the cache for the write.
+                    for start in range(0, len(piece), _PIECE):
+                        position += member.write(piece[start : start + _PIECE])
+            position += padding

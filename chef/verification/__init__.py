@@ -1,0 +1,1 @@
+"""Jobs that run a model to judge it, or to judge a runtime."""

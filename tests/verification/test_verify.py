@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+import chef
+from chef.ops import registry
+from chef.recipe.reversing import writer
+from chef.runtimes.litert import Litert
+from tests.support import ROOT, corpus, needs_corpus
+
+POOLS_AND_PADS = {"MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D", "PAD", "PADV2", "MIRROR_PAD"}
+
+
+@pytest.fixture(scope="module")
+def litert():
+    child = Litert()
+    yield child
+    child.close()
+
+
+def statuses(report):
+    return [step.status for step in report.steps]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "recipes").glob("*.*")), ids=lambda path: path.name)
+def test_examples_pass_every_step(path, litert):
+    assert statuses(chef.verify(path, against=litert)) == ["passed"] * 4
+
+
+@needs_corpus
+def test_pool_and_pad_models_of_the_corpus_pass(litert):
+    rows = [row for row in corpus("models") + corpus("recipes") if row["litert_ref"] == "ok"]
+    operators = {row["path"]: chef.load(row["path"]).graphs[0].operators for row in rows}
+    paths = [p for p, ops in operators.items() if ops and {o.type for o in ops} <= POOLS_AND_PADS]
+    assert len(paths) > 15
+    for path in paths:
+        assert statuses(chef.verify(path, against=litert)) == ["passed"] * 4, path
+
+
+@pytest.mark.parametrize(
+    ("example", "right", "wrong", "named"),
+    [("max_pool", "stride_w: 2", "stride_w: 3", "stride_w"), ("pad_v2", "-1.5", "-1.25", "'fill'")],
+)
+def test_a_wrong_stride_or_weight_in_the_recipe_fails(example, right, wrong, named, monkeypatch):
+    print_yaml = writer.print_yaml
+    monkeypatch.setattr(writer, "print_yaml", lambda tree: print_yaml(tree).replace(right, wrong))
+    report = chef.verify(ROOT / f"recipes/{example}.yaml")
+    assert not report and statuses(report) == ["passed", "failed", "failed"]
+    assert named in report.steps[1].detail
+
+
+def test_a_wrong_kernel_fails_against_litert_and_is_named(litert, monkeypatch):
+    rule = registry.all_rules()["L2_POOL_2D"]
+
+    def prepare(node, settings):
+        kernel = rule.prepare(node, settings)
+        return lambda x: np.nextafter(kernel(x), np.float32(9))
+
+    monkeypatch.setitem(registry._rules, "L2_POOL_2D", rule._replace(prepare=prepare))
+    model = chef.from_recipe(
+        "operand: {name: x, shape: [1, 4, 4, 1]}\ninput: x\noutput: z\noperation:\n"
+        "- {type: MaxPool2D, input: x, output: w}\n- {type: L2Pool2D, input: w, output: y}\n"
+        "- {type: MaxPool2D, input: y, output: z}"
+    )
+    report = chef.verify(model, against=litert)
+    assert statuses(report) == ["passed"] * 3 + ["failed"]
+    assert "first at operator 1, L2_POOL_2D -> 'y': 16 of 16 values differ, by" in str(report)
+
+
+def test_what_was_not_run_is_named():
+    model = chef.from_recipe(
+        "operand: [{name: x, shape: 1}, {name: y, shape: 1}]\ninput: x\noutput: y\n"
+        "operation: {type: Custom, custom_code: Mine, input: x, output: y}"
+    )
+    report = chef.verify(model, against="litert")
+    assert report.ok and statuses(report) == ["passed", "passed", "not run", "not run"]
+    assert "no kernel for Mine" in str(report) and "LiteRT refuses" in str(report)
+
+
+def test_litert_aborting_does_not_end_the_run(litert):
+    model = chef.from_recipe(
+        "x-q: &q {type: INT8, shape: [4], quant: {scale: 1, zero_point: 0}}\n"
+        "operand: [{name: x, <<: *q}, {name: y, <<: *q, quant: {scale: 1e-7, zero_point: 0}}]\n"
+        "operation: {type: Add, input: [x, x], output: y}\ninput: x\noutput: y"
+    )
+    assert "LiteRT crashed" in str(chef.verify(model, against=litert))
+    assert statuses(chef.verify(ROOT / "recipes/pad.yaml", against=litert))[-1] == "passed"
