@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import importlib.util
 import inspect
 import sys
@@ -5,6 +7,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+import chef
 from tests.support import SHARED
 
 settings.register_profile(
@@ -25,6 +28,25 @@ def judge():
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@pytest.fixture(scope="session")
+def runtime():
+    """Gives a runtime by name, started once for all tests. Skips if it is not installed."""
+    from chef.runtimes.catalog import open_runtime
+
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def named(name):
+            try:
+                return stack.enter_context(open_runtime(name))
+            except chef.ChefError as error:
+                if "pip install" in str(error):
+                    pytest.skip(str(error))
+                raise
+
+        yield named
 
 
 @pytest.fixture
