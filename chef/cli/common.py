@@ -12,8 +12,8 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
@@ -60,7 +60,7 @@ class Command(click.Command):
             return super().invoke(ctx)
 
 
-_MODEL_FILES = (".tflite", ".circle", ".recipe", ".yaml", ".yml")
+_MODEL_FILES = (".tflite", ".circle", ".recipe", ".yaml", ".yml", ".json")
 
 
 @contextlib.contextmanager
@@ -68,14 +68,19 @@ def running() -> Iterator[None]:
     """Set the process up for one command, and turn bad input into a message and status 1."""
     import signal
 
+    from chef import files
+
     # Imports make many objects and no garbage; collecting among them, at exit too, is lost time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     # As an exception, so that temporary files are removed when CI cancels a job.
     with contextlib.suppress(ValueError):  # only the main thread may do this
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        for number in files.ENDING_SIGNALS:
+            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        yield
+        with files.mapping(), files.watching():
+            yield
     except ChefError as error:
         complain(error)
         sys.exit(1)
@@ -115,6 +120,8 @@ def show_json(value: Any) -> None:
 def write_out(content: Content) -> None:
     from chef import files
 
+    if sys.stdout is None:
+        raise ChefError("standard output is closed")
     # Python's own stream may be unbuffered, and would then drop the rest of a short write.
     stream = io.BufferedWriter(sys.stdout.buffer)
     with files.reporting("standard output"):
@@ -129,25 +136,51 @@ def write_out(content: Content) -> None:
             raise
 
 
-def write_files(contents: dict[str, Content], *sources: Model) -> None:
-    """Write outputs, unless one of them is a file that the models were read from."""
+def write_files(contents: Mapping[str, Content], *_sources: Model) -> None:
+    """Write outputs, unless one of them is a file that this command has read."""
     from chef import files
 
-    inputs = [path for m in sources for path in (m.origin.file, *m.origin.companions) if path]
-    for path in contents:
-        refuse_overwriting(path, inputs)
+    for path in filter(files.was_read, contents):
+        raise _is_input(path)
     files.write(contents)
 
 
 def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
+    """For inputs that have not been read yet."""
     if os.path.isfile(output) and any(
         os.path.exists(path) and os.path.samefile(path, output) for path in inputs
     ):
-        raise ChefError(f"{output} is an input of this command; choose another output")
+        raise _is_input(output)
+
+
+def _is_input(output: str) -> ChefError:
+    return ChefError(f"{output} is an input of this command; choose another output")
+
+
+def _model_or_recipe(_context: click.Context, _option: click.Parameter, path: str) -> str:
+    limit_blas_threads(1)
+    from chef import files, storage
+
+    if not (storage.model_format_of(path) or storage.names_recipe(path) or files.is_stream(path)):
+        raise click.BadParameter("end it in .tflite or .circle for a model, or in .yaml or .recipe")
+    return path
+
+
+def refuse_recipe_name(output: str) -> None:
+    """A model is never written over what looks like a recipe."""
+    from chef import storage
+
+    if storage.names_recipe(output):
+        raise click.UsageError(f"{printable(output)} is a recipe's name, but the output is a model")
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """A standard stream is None when the process was started with it closed."""
+    return stream is not None and stream.isatty()
 
 
 def progress(items: Iterable[_Item], length: int, label: str) -> Iterator[_Item]:
-    if length < 20 or not sys.stderr.isatty():
+    if length < 20 or not is_terminal(sys.stderr):
         yield from items
         return
     with click.progressbar(items, length, label=label, file=sys.stderr, show_pos=True) as bar:
@@ -176,12 +209,16 @@ class Loader(functools.partial["Model"]):
 
 def load_file(path: str, **choices: Any) -> Model:
     """Load a file, saying which unknown fields were dropped. `-` is a recipe on standard input."""
-    from chef import storage
+    from chef import files, storage
 
     if path == "-":
+        if sys.stdin is None:
+            raise ChefError("standard input is closed")
+        with files.reporting("standard input"):
+            text = sys.stdin.buffer.read()
         choices.pop("drop_unknown", None)
-        return storage.from_recipe(sys.stdin.buffer.read(), "text", name="<stdin>", **choices)
-    model = storage.load(path, **choices)
+        return storage.from_recipe(text, "text", name="<stdin>", **choices)
+    model = storage.load(path, mapped=True, **choices)
     if model.origin.locate is None:
         for finding in model.origin.placed(model.origin.findings):
             say(finding)
@@ -222,6 +259,14 @@ def reads_files(command: _Function) -> _Function:
 
 files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+model_or_recipe_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=FILE,
+    callback=_model_or_recipe,
+    help="The model or recipe to write, by its extension.",
+)
 jobs_option = click.option(
     "-j",
     "--jobs",

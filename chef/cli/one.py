@@ -14,7 +14,7 @@ def cook_piped(format: str) -> None:
     """Cook the recipe on standard input to standard output."""
     from chef.storage import model_pieces
 
-    if sys.stdout.isatty():
+    if common.is_terminal(sys.stdout):
         raise click.UsageError("a model is binary: redirect standard output to a file")
     common.write_out(model_pieces(common.load_file("-"), format))
 
@@ -27,7 +27,8 @@ def _file_command(format: str) -> click.Command:
         from chef import files, storage
 
         cooked = storage.from_recipe(files.read(recipe), storage.spelling_of(recipe), name=recipe)
-        common.write_files({model: storage.model_pieces(cooked, format)}, cooked)
+        common.refuse_recipe_name(model)
+        common.write_files({model: storage.model_pieces(cooked, format)})
 
     return command
 
@@ -39,8 +40,10 @@ def _reverse_command() -> click.Command:
     def command(model: str, recipe: str) -> None:
         from chef import storage
 
+        if storage.model_format_of(recipe):
+            raise click.UsageError("the model comes first, and then the recipe to write")
         loaded = common.load_file(model)
-        common.write_files(storage.recipe_contents(loaded, recipe, "file"), loaded)
+        common.write_files(storage.recipe_contents(loaded, recipe, "file"))
 
     return command
 
@@ -64,11 +67,17 @@ def circlechef() -> None:
 @_version_option
 def tflite2circle(tflite: str, circle: str, verbose: bool) -> None:
     """Convert TFLITE to CIRCLE, with graph inputs and outputs sorted by signature name."""
+    from chef import files
+    from chef.schema import formats
     from chef.storage import model_pieces
     from chef.transforms.convert import in_signature_order, leaving_for
 
-    model = leaving_for(in_signature_order(common.load_file(tflite)), "circle")
-    common.write_files({circle: model_pieces(model, "circle")}, model)
+    source = common.load_file(tflite)
+    if source.format == "circle" and formats.identify(files.head(circle, 8)) is formats.TFLITE:
+        raise click.UsageError("the TFLite model comes first, and then the Circle file to write")
+    common.refuse_recipe_name(circle)
+    model = leaving_for(in_signature_order(source), "circle")
+    common.write_files({circle: model_pieces(model, "circle")})
     if verbose:
         operators = sum(len(graph.operators) for graph in model.graphs)
         common.say(f"converted {len(model.graphs)} graph(s) with {operators} operator(s)")

@@ -59,8 +59,7 @@ def cook(
         raise click.UsageError("--strict needs the check that --no-check skips")
     if format and by_extension not in (None, format):
         raise click.UsageError(f"--format {format} contradicts the extension of {output}")
-    if output.lower().endswith((".yaml", ".yml", ".recipe")):
-        raise click.UsageError("cook writes models; reverse writes recipes")
+    common.refuse_recipe_name(output)
     if len(recipes) > 1 and (by_extension or output == "-"):
         raise click.UsageError("several recipes need a folder as their output")
     into_folder = len(recipes) > 1 or _names_folder(output)
@@ -94,6 +93,7 @@ def _require_distinct_names(recipes: tuple[str, ...]) -> None:
             raise ChefError(f"{recipes[earlier]} and {path} would both cook to the same name")
 
 
+@files.watching()  # a worker process may not have the command's own watcher
 def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
     from chef.storage import model_pieces
 
@@ -112,7 +112,7 @@ def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
         if path == "-":
             common.write_out(model_pieces(model, format))
         else:
-            common.write_files({path: model_pieces(model, format)}, model)
+            common.write_files({path: model_pieces(model, format)})
     except ChefError as error:
         return [*messages, common.error_text(error)], False
     return messages, True
@@ -158,7 +158,19 @@ def reverse(
         text = storage.to_recipe(loaded, "yaml" if as_yaml else "text", weights=weights or "inline")
         common.write_out(text.encode())
     else:
-        common.write_files(storage.contents(loaded, output, None, weights or "file"), loaded)
+        common.write_files(storage.contents(loaded, output, None, weights or "file"))
+        if weights == "random":
+            _warn_of_real_weights(output)
+
+
+def _warn_of_real_weights(recipe: str) -> None:
+    import glob
+
+    from chef.storage.weights_files import usual_path
+
+    stem = glob.escape(usual_path(recipe).removesuffix(".npz"))
+    for path in sorted([*glob.glob(f"{stem}.npz"), *glob.glob(f"{stem}.{'[0-9a-f]' * 8}.npz")]):
+        common.say(printable(f"warning: {path} may hold real weights; the recipe does not need it"))
 
 
 @click.command(cls=Command, short_help="Convert between TFLite and Circle.")
@@ -174,7 +186,7 @@ def convert(model: str, output: str, load: Loader) -> None:
     if format is None:
         raise click.UsageError("the output's extension must be .tflite or .circle")
     loaded = load(model)
-    common.write_files({output: storage.model_pieces(leaving_for(loaded, format), format)}, loaded)
+    common.write_files({output: storage.model_pieces(leaving_for(loaded, format), format)})
 
 
 def _operator_range(_: click.Context, __: click.Parameter, text: str | None) -> slice | None:
@@ -190,7 +202,7 @@ def _operator_range(_: click.Context, __: click.Parameter, text: str | None) -> 
     cls=Command, variadic=["--inputs", "--outputs"], short_help="Cut a part out of a model."
 )
 @click.argument("model", type=FILE)
-@click.option("-o", "--output", required=True, type=FILE, help="The model or recipe to write.")
+@common.model_or_recipe_option
 @click.option("--inputs", metavar="NAME...", multiple=True, help="The tensors to start from.")
 @click.option("--outputs", metavar="NAME...", multiple=True, help="The tensors to end with.")
 @click.option(
@@ -215,6 +227,6 @@ def extract(
         raise click.UsageError("give --ops, or --inputs and --outputs, not both")
     loaded = load(model)
     part = extract(loaded, inputs=inputs, outputs=outputs, ops=ops, graph=graph)
-    common.write_files(storage.contents(part, output, None, "file"), loaded)
+    common.write_files(storage.contents(part, output, None, "file"))
     for finding in part.origin.findings:
         common.say(printable(finding.message))

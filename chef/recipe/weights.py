@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from chef import files
 from chef.arrays import Array
 from chef.errors import ChefError, quoted
 from chef.model import dtypes
@@ -50,12 +51,19 @@ class Folder:
         self._archives: dict[str, Npz] = {}
         self._checked: dict[tuple[str, str], Raw] = {}
 
+    @classmethod
+    def beside(cls, file: str, data_dirs: Sequence[str], max_bytes: int) -> "Folder":
+        """A file's own folder comes first; a link to it has the folder that it leads to as well."""
+        names = [file, os.path.realpath(file)] if os.path.islink(file) else [file]
+        return cls([*map(os.path.dirname, names), *data_dirs], max_bytes)
+
+    def allows(self, path: str) -> bool:
+        roots = tuple(os.path.join(os.path.realpath(root), "") for root in self._roots)
+        return os.path.realpath(path).startswith(roots)
+
     def find(self, name: str) -> str:
-        if "\0" in name:
-            raise ChefError(f"{quoted(name)} is not a file name")
-        roots = [os.path.join(os.path.realpath(root), "") for root in self._roots]
-        candidates = [os.path.join(root, name) for root in self._roots]
-        allowed = [path for path in candidates if os.path.realpath(path).startswith(tuple(roots))]
+        candidates = [os.path.join(root, files.checked(name)) for root in self._roots]
+        allowed = list(filter(self.allows, candidates))
         if not allowed:
             raise ChefError(
                 f"{quoted(name)} leads outside the recipe's folder; --data-dir allows another"

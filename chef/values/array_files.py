@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import struct
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
@@ -11,12 +12,13 @@ import numpy as np
 
 from chef import files
 from chef.arrays import Array
-from chef.errors import ChefError, did_you_mean, quoted
+from chef.errors import ChefError, did_you_mean, printable, quoted
 from chef.model.dtypes import bytes_of
 
 _LOCAL_HEADER_SIZE = 30
 _ALIGNMENT = 64
 _PIECE = 1 << 24
+_LONGEST_KEY = 4096
 _MAGIC = b"\x93NUMPY"
 
 
@@ -33,7 +35,7 @@ def parse_npy(data: memoryview, name: str) -> Array:
     except ChefError:
         raise
     except Exception:  # the header is Python syntax, and fails in as many ways
-        files.refuse_lfs_pointer(data, name)
+        files.refuse_packaging(data, name)
         raise ChefError(f"{name}: this is not a whole .npy file") from None
     return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
 
@@ -63,13 +65,11 @@ class Npz:
         self.path = path
         self._bytes_left = max_bytes
         self._data = files.read(path)
-        files.refuse_lfs_pointer(self._data, path)
+        files.refuse_packaging(self._data, path)
         with self._reporting(), zipfile.ZipFile(path) as archive:
             self.members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
 
     def array(self, key: str) -> Array:
-        import zlib
-
         data = self.member(key)
         if zlib.crc32(data) != self.members[key].CRC:
             raise ChefError(f"{self.path}: the entry {quoted(key)} is damaged")
@@ -103,6 +103,17 @@ class Npz:
             raise ChefError(f"{self.path}: this is not a whole .npz file") from None
 
 
+def npz_key(name: str) -> str:
+    """The key of a tensor's entry: its name, or a distinct likeness if no zip file can hold it."""
+    encoded = name.encode("utf-8", "surrogatepass")
+    is_unicode = encoded.decode("utf-8", "replace") == name
+    if is_unicode and "\0" not in name and len(encoded) <= _LONGEST_KEY:
+        return name
+    import hashlib
+
+    return f"{printable(name[:200])}#{hashlib.sha256(encoded).hexdigest()[:12]}"
+
+
 def write_npz(arrays: Mapping[str, Array], file: BinaryIO) -> None:
     """Uncompressed and aligned, so that reading can map it; with no date, so that it is stable."""
     import zipfile
@@ -110,7 +121,7 @@ def write_npz(arrays: Mapping[str, Array], file: BinaryIO) -> None:
     position = 0
     with zipfile.ZipFile(file, "w") as archive:
         for key, array in arrays.items():
-            info = zipfile.ZipInfo(f"{key}.npy")
+            info = zipfile.ZipInfo(f"{npz_key(key)}.npy")
             info.create_system = 3
             large = array.nbytes > 1 << 30
             position += _LOCAL_HEADER_SIZE + len(info.filename.encode()) + 20 * large + 4
