@@ -9,31 +9,45 @@ from chef.cli import common
 from chef.cli.common import Command, Loader
 from chef.errors import ChefError
 
+RUNTIMES = "litert, litert-optimized, xnnpack or tflm"
+
 against_option = click.option(
-    "--against", type=click.Choice(["litert"]), help="Compare with LiteRT's reference kernels."
+    "--against", metavar="RUNTIME", help=f"Compare with a runtime: {RUNTIMES}."
 )
 
 
 @click.command(cls=Command, short_help="Prove that models survive the trip through a recipe.")
 @common.files_argument
 @against_option
+@click.option("--strict", is_flag=True, help="Fail if any step could not be run.")
 @common.json_option
 @common.reads_files
-def verify(files: tuple[str, ...], against: str | None, as_json: bool, load: Loader) -> None:
+def verify(
+    files: tuple[str, ...], against: str | None, strict: bool, as_json: bool, load: Loader
+) -> None:
     """Reverse and cook each file in both spellings, compare the structure, then run the models."""
-    from chef.runtimes.litert import Litert
+    from chef.runtimes.catalog import open_runtime
     from chef.verification.verify import Step, Verification, verify
 
     reports = []
-    with contextlib.closing(Litert()) if against else contextlib.nullcontext() as litert:
+    with contextlib.nullcontext() if against is None else open_runtime(against) as runtime:
         for file in common.progress(files, len(files) * as_json, "verifying"):
             try:
-                report = verify(load(file), against=litert, seed=load.seed, unchanged=True)
+                report = verify(
+                    load(file),
+                    against=runtime,
+                    seed=load.seed,
+                    strict=strict,
+                    max_bytes=load.max_bytes,
+                    unchanged=True,
+                )
             except ChefError as error:
                 common.complain(error)
                 report = Verification(file, [Step("reading", "failed", str(error))])
             else:
                 if not as_json:
+                    for finding in report.findings:
+                        common.say(finding)
                     common.show(report)
             reports.append(report)
     if as_json:

@@ -4,17 +4,14 @@ import pytest
 import chef
 from chef.ops import registry
 from chef.recipe.reversing import writer
-from chef.runtimes.litert import Litert
 from tests.support import ROOT, corpus, needs_corpus
 
 POOLS_AND_PADS = {"MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D", "PAD", "PADV2", "MIRROR_PAD"}
 
 
-@pytest.fixture(scope="module")
-def litert():
-    child = Litert()
-    yield child
-    child.close()
+@pytest.fixture
+def litert(runtime):
+    return runtime("litert")
 
 
 def statuses(report):
@@ -72,8 +69,9 @@ def test_what_was_not_run_is_named():
         "operation: {type: Custom, custom_code: Mine, input: x, output: y}"
     )
     report = chef.verify(model, against="litert")
-    assert report.ok and statuses(report) == ["passed", "passed", "not run", "not run"]
+    assert not report and statuses(report) == ["passed", "passed", "not run", "not run"]
     assert "no kernel for Mine" in str(report) and "LiteRT refuses" in str(report)
+    assert chef.verify(model) and not chef.verify(model, strict=True)
 
 
 def test_litert_aborting_does_not_end_the_run(litert):
