@@ -198,6 +198,7 @@ class _Child:
         except (EOFError, OSError):
             problem = " ".join([self._logged(), f"({self.end_worker()})"])
         if problem is not None:
+            self.end_worker()
             raise ChefError(f"{self._title} does not start: {_one_line(problem)}")
         return self._channel
 
