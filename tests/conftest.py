@@ -1,14 +1,12 @@
 import contextlib
 import functools
-import importlib.util
+import importlib
 import inspect
-import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import chef
-from tests.support import SHARED
 
 settings.register_profile(
     "seeded",
@@ -23,11 +21,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def judge():
-    """The corpus's own judge of "the same model", which shares no code with the package."""
-    spec = importlib.util.spec_from_file_location("compare_models", SHARED / "compare_models.py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    """The judge of "the same model", which shares no code with the package."""
+    return importlib.import_module("tests.judge")
 
 
 @pytest.fixture(scope="session")

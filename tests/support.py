@@ -22,6 +22,27 @@ def corpus(kind):
     return [row | {"path": folder / next(iter(row.values()))} for row in rows]
 
 
+def over_the_corpus(test):
+    """Run a test for each `part`, a slice of the corpus.
+
+    The parts are fixed, so the same tests are collected, and show as skipped, without it.
+    """
+    parts = [pytest.param(slice(i, None, 8), id=f"part{i + 1}of8") for i in range(8)]
+    return needs_corpus(pytest.mark.parametrize("part", parts)(test))
+
+
+def check_each(check, paths):
+    """Check every file, and then fail with all that did not pass."""
+    assert paths
+    failures = []
+    for path in paths:
+        try:
+            check(path)
+        except Exception as error:
+            failures.append(f"{path}: {type(error).__name__}: {error}")
+    assert not failures, "\n".join(failures)
+
+
 def litert_interpreter(content, resolver="BUILTIN_REF", **arguments):
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 

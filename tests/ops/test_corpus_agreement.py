@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import chef
+from tests.generated import network
 from tests.ops.differential import random_values
 from tests.ops.weighted import seeded
-from tests.support import ROOT, corpus, needs_corpus
+from tests.support import ROOT, corpus, needs_corpus, run_litert
 
 
 @needs_corpus
@@ -43,10 +44,31 @@ def test_large_models_agree_with_litert():
     ],
 )
 def test_networks_agree_with_tflite_micro(name):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     path = next(row["path"] for row in corpus("models") if row["path"].stem == name)
-    ours, rng = chef.Interpreter(chef.load(path), arithmetic="tflm"), seeded(name)
-    micro = runtime.Interpreter.from_bytes(path.read_bytes(), arena_size=1 << 22)
+    assert_agrees_with_tflite_micro(path.read_bytes(), seeded(name))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_generated_networks_agree_with_tflite_micro(seed):
+    assert_agrees_with_tflite_micro(network(seed, quantized=True), np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("type", ["FLOAT32", "INT8"])
+@pytest.mark.parametrize("seed", range(6))
+def test_generated_networks_agree_with_litert(seed, type):
+    content = network(seed, quantized=type == "INT8")
+    x = random_values(np.random.default_rng(seed), type, (1, 12, 12, 3))
+    assert chef.check(content) == []
+    ours = chef.Interpreter(chef.load(content)).run([x])
+    for got, expected in zip(ours, run_litert(content, [x]), strict=True):
+        assert len(np.unique(expected)) > 3
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
+
+
+def assert_agrees_with_tflite_micro(content, rng):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    ours = chef.Interpreter(chef.load(content), arithmetic="tflm")
+    micro = runtime.Interpreter.from_bytes(content, arena_size=1 << 22)
     tensor = ours.graph.tensors[ours.graph.inputs[0]]
     for _ in range(5):
         x = random_values(rng, tensor.type, tensor.shape)

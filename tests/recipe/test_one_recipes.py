@@ -2,17 +2,17 @@ import pytest
 from flatbuffers import flexbuffers
 
 import chef
-from tests.bindings import unpack
-from tests.support import corpus, needs_corpus
+from tests import judge
+from tests.bindings import pack, schema, unpack
+from tests.generated import network
+from tests.support import check_each, corpus, over_the_corpus
 
 
 def cook(text):
     return chef.from_recipe(text, "text")
 
 
-@needs_corpus
-@pytest.mark.parametrize("row", corpus("recipes"), ids=lambda row: row["recipe"])
-def test_cooks_as_in_one(row, judge, tmp_path):
+def cooks_as_in_one(row, tmp_path):
     suffix = f".{row['path'].parent.name}"
     expected, cooked = row["path"].with_suffix(suffix), tmp_path / f"m{suffix}"
     model = chef.load(row["path"])
@@ -27,6 +27,74 @@ def test_cooks_as_in_one(row, judge, tmp_path):
             for operator in tree["subgraphs"][0]["operators"]:
                 operator.pop("code"), operator.pop("customOptions", None)
     assert judge.first_difference(theirs, ours) is None
+
+
+@over_the_corpus
+def test_the_corpus_cooks_as_in_one(part, tmp_path):
+    rows = {row["path"]: row for row in corpus("recipes")}
+    check_each(lambda path: cooks_as_in_one(rows[path], tmp_path), list(rows)[part])
+
+
+ONES_NAMES = {
+    "CONV_2D": "Conv2D",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
+    "MAX_POOL_2D": "MaxPool2D",
+    "AVERAGE_POOL_2D": "AveragePool2D",
+    "ADD": "Add",
+    "FULLY_CONNECTED": "FullyConnected",
+    "SOFTMAX": "Softmax",
+}
+ONES_FIELDS = {
+    "padding": "padding",
+    "strideW": "stride_w",
+    "strideH": "stride_h",
+    "filterWidth": "filter_width",
+    "filterHeight": "filter_height",
+    "depthMultiplier": "depth_multiplier",
+    "fusedActivationFunction": "activation",
+    "beta": "beta",
+}
+
+
+def written_as_for_one(model):
+    """The recipe that a user of ONE would write for a generated network."""
+    graph = model.subgraphs[0]
+
+    def each(field, values):
+        return " ".join(f"{field}: {value}" for value in values)
+
+    def names(field, indices):
+        return each(field, (f'"{graph.tensors[i].name.decode()}"' for i in indices))
+
+    for index, tensor in enumerate(graph.tensors):
+        type = next(k for k, v in vars(schema.TensorType).items() if v == tensor.type)
+        yield f"operand {{ {names('name', [index])} type: {type}"
+        yield f"shape {{ {each('dim', tensor.shape)} }}"
+        if tensor.buffer:
+            values = model.buffers[tensor.buffer].data.view(type.lower()).tolist()
+            arguments = each("arg", (f'"{value}"' for value in values))
+            yield f'filler {{ tag: "explicit" {arguments} }}'
+        if quant := tensor.quantization:
+            yield f"quant {{ scale: {float(quant.scale[0])} zero_point: {quant.zeroPoint[0]} }}"
+        yield "}"
+    types = {getattr(schema.BuiltinOperator, name): ones for name, ones in ONES_NAMES.items()}
+    for operator in graph.operators:
+        type = types[model.operatorCodes[operator.opcodeIndex].builtinCode]
+        options = vars(operator.builtinOptions)
+        fields = [f"{ones}: {options[k]}" for k, ones in ONES_FIELDS.items() if k in options]
+        yield f'operation {{ type: "{type}" {type.lower()}_options {{ {" ".join(fields)} }}'
+        yield f"{names('input', operator.inputs)} {names('output', operator.outputs)} }}"
+    yield f"{names('input', graph.inputs)} {names('output', graph.outputs)}"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_generated_recipes_cook_to_their_models(seed, tmp_path):
+    model = unpack(network(seed, quantized=seed % 2))
+    model.subgraphs[0].name = "main"
+    (tmp_path / "expected").write_bytes(pack(model))
+    (tmp_path / "cooked").write_bytes(chef.to_bytes(cook("\n".join(written_as_for_one(model)))))
+    expected, cooked = (judge.cooked_meaning(tmp_path / name) for name in ("expected", "cooked"))
+    assert judge.first_difference(expected, cooked) is None
 
 
 def test_defaults_are_the_recipes_not_the_schemas():
