@@ -123,7 +123,7 @@ class _Child:
     def __init__(self, runtime: Runtime) -> None:
         self.owner = os.getpid()
         self._title = runtime.title
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._channel: socket.socket | None = None
         arguments = [str(theirs.fileno()), pickle.dumps(runtime).hex(), *map(str, sys.path)]

@@ -66,7 +66,8 @@ def _work(channel: socket.socket, runtime: Runtime, scratch: str) -> NoReturn:
             channel.sendall(pickle.dumps(None))
             while True:
                 source, label, calls = pickle.load(requests)
-                os.ftruncate(2, 0)
+                os.ftruncate(2, 0)  # the log, which is to hold this request's words alone
+                os.lseek(2, 0, os.SEEK_SET)
                 answer = _answer(runtime, Job(source, label, scratch), calls)
                 channel.sendall(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
     except SystemExit as stop:
