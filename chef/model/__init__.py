@@ -1,16 +1,10 @@
 """The one in-memory form of a model, whatever file it came from."""
 
-from chef.model.graph import (
-    Appendix,
-    Graph,
-    Metadata,
-    Model,
-    Operator,
-    OperatorCode,
-    Origin,
-    Signature,
-)
+from chef.model.contents import Appendix, Metadata, Signature
+from chef.model.editing import Model
+from chef.model.graph import Graph, Operator, OperatorCode, TensorRef
 from chef.model.options import Options
+from chef.model.origin import Origin
 from chef.model.sparsity import Dimension, Sparsity
 from chef.model.tensor import Buffer, Quantization, Tensor
 
@@ -29,4 +23,5 @@ __all__ = [
     "Signature",
     "Sparsity",
     "Tensor",
+    "TensorRef",
 ]

@@ -1,5 +1,6 @@
 """Read the FlexBuffer maps in which custom operators keep their options."""
 
+from collections.abc import Iterator
 from typing import Any
 
 LARGEST_MAP = 1 << 14
@@ -35,3 +36,12 @@ def read_map(raw: bytes) -> dict[str, Any] | None:
     except Exception:  # the library checks nothing, so foreign bytes raise nearly anything
         return None
     return values if isinstance(values, dict) else None
+
+
+def integers_in(value: Any) -> Iterator[int]:
+    """Every whole number within a value that `read_map` gave."""
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from integers_in(inner)
+    elif type(value) is int:
+        yield value

@@ -1,12 +1,18 @@
-"""Operators, graphs and the model that holds them."""
+"""Operators, and the graphs that they form."""
 
-from collections.abc import Callable, Iterable
+import copy
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, NamedTuple
 
-from chef.errors import ChefError, Finding, Path, Place, did_you_mean, quoted
+from chef.errors import ChefError, quoted
+from chef.model import labels
 from chef.model.options import Options
-from chef.model.tensor import Buffer, Tensor
+from chef.model.tensor import Buffer, Tensor, Twins
+from chef.schema.formats import CUSTOM
+
+TensorRef = Tensor | str | int
+"""A tensor, its name or label, or its position."""
 
 
 class OperatorCode(NamedTuple):
@@ -41,9 +47,13 @@ class Operator:
         return OperatorCode(self.type, self.version, self.custom_code)
 
     @property
+    def is_custom(self) -> bool:
+        return self.type == CUSTOM
+
+    @property
     def label(self) -> str:
         """What people call it: its type, or a custom operator's own name."""
-        return (self.type == "CUSTOM" and self.custom_code) or str(self.type)
+        return (self.is_custom and self.custom_code) or str(self.type)
 
     def called_graphs(self) -> list[int]:
         called: list[int] = []
@@ -52,6 +62,22 @@ class Operator:
                 value = getattr(options, name)
                 called += value if isinstance(value, tuple) else [value]
         return called
+
+    def clone(self, twins: Twins | None = None) -> "Operator":
+        twins = Twins() if twins is None else twins
+        return Operator(
+            self.type,
+            list(self.inputs),
+            list(self.outputs),
+            self.options and self.options.clone(),
+            self.version,
+            self.custom_code,
+            twins[self.custom_options],
+            tuple(self.intermediates),
+            self.second_options and self.second_options.clone(),
+            self.large_custom_options,
+            copy.deepcopy(self.extra) if self.extra else {},
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -63,85 +89,45 @@ class Graph:
     name: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
 
-    def index(self, name: str) -> int:
-        """The position of the one tensor with this name."""
-        found = [i for i, tensor in enumerate(self.tensors) if tensor.name == name]
-        if len(found) > 1:
-            raise ChefError(f"{len(found)} tensors are named {quoted(name)}: numbers {found[:9]}")
-        if not found:
-            hint = did_you_mean(name, (tensor.name or "" for tensor in self.tensors))
-            raise ChefError(f"no tensor is named {quoted(name)}{hint}")
-        return found[0]
+    def index(self, tensor: TensorRef) -> int:
+        """The position of a tensor, given as itself, by name, by label, or as 17 or "#17"."""
+        if isinstance(tensor, Tensor):
+            try:
+                return self.tensors.index(tensor)
+            except ValueError:
+                raise ChefError(f"the tensor {quoted(tensor.name)} is not in this graph") from None
+        if isinstance(tensor, str):
+            return labels.find(self.tensors, tensor)
+        if not isinstance(tensor, Integral) or not 0 <= int(tensor) < len(self.tensors):
+            shown = tensor if isinstance(tensor, Integral) else quoted(tensor)
+            raise ChefError(f"there is no tensor {shown}: the graph has {len(self.tensors)}")
+        return int(tensor)
 
-    def tensor(self, name: str) -> Tensor:
-        return self.tensors[self.index(name)]
+    def tensor(self, tensor: TensorRef) -> Tensor:
+        return self.tensors[self.index(tensor)]
 
+    def labels(self) -> list[str]:
+        """What recipes and reports call each tensor. No two are equal, and `index` takes them."""
+        return labels.labels_of(self.tensors)
 
-@dataclass(slots=True, eq=False)
-class Signature:
-    """A named entry point. Inputs and outputs pair a public name with a tensor's position."""
+    def producer(self, tensor: TensorRef) -> Operator | None:
+        """The operator that writes a tensor; None for an input or a constant."""
+        index = self.index(tensor)
+        return next((op for op in self.operators if index in op.outputs), None)
 
-    key: str | None = None
-    graph: int = 0
-    inputs: list[tuple[str | None, int]] = field(default_factory=list)
-    outputs: list[tuple[str | None, int]] = field(default_factory=list)
-    extra: dict[str, Any] = field(default_factory=dict)
+    def consumers(self, tensor: TensorRef) -> list[Operator]:
+        """The operators that read a tensor, in order."""
+        index = self.index(tensor)
+        return [op for op in self.operators if index in op.inputs]
 
-
-class Metadata(NamedTuple):
-    name: str | None
-    buffer: Buffer | None
-
-
-class Appendix(NamedTuple):
-    """Bytes after the FlatBuffer, such as NPU code.
-
-    `position` is where pointers in the model expect them in the file, if there may be any.
-    """
-
-    buffer: Buffer
-    position: int | None = None
-
-
-class Origin(NamedTuple):
-    """Where a model came from, so that findings can point there."""
-
-    file: str | None = None
-    # For a recipe: the place in its text of a path into the model.
-    locate: Callable[[Path], Place | None] | None = None
-    # What the recipe's text showed and the model no longer does.
-    findings: tuple[Finding, ...] = ()
-    # The other files that were read: weights and fillers.
-    companions: tuple[str, ...] = ()
-
-    def placed(self, findings: Iterable[Finding]) -> list[Finding]:
-        return [
-            f._replace(file=self.file, place=f.place or (self.locate and self.locate(f.path)))
-            for f in findings
-        ]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Origin, (self.file, None, self.findings, self.companions)
-
-
-@dataclass(slots=True, eq=False)
-class Model:
-    """`format` is "tflite" or "circle", or None for a recipe that suits either."""
-
-    graphs: list[Graph] = field(default_factory=list)
-    format: str | None = None
-    version: int = 3
-    description: str | None = None
-    signatures: list[Signature] = field(default_factory=list)
-    metadata: list[Metadata] = field(default_factory=list)
-    metadata_buffers: list[Buffer | None] = field(default_factory=list)
-    # Data that nothing in the graphs points to, by its index: opaque bytes may know that.
-    unreferenced_buffers: dict[int, Buffer] = field(default_factory=dict)
-    unused_codes: list[OperatorCode] = field(default_factory=list)
-    # Constants are stored after the FlatBuffer.
-    external_data: bool = False
-    appended: list[Appendix] = field(default_factory=list)
-    # A zip archive at the very end, held as a zip file of its own.
-    archive: Buffer | None = None
-    extra: dict[str, Any] = field(default_factory=dict)
-    origin: Origin = field(default_factory=Origin, repr=False)
+    def clone(self, twins: Twins | None = None) -> "Graph":
+        """An independent copy. Stored bytes are read-only, and so are not copied."""
+        twins = Twins() if twins is None else twins
+        return Graph(
+            [tensor.clone(twins) for tensor in self.tensors],
+            [operator.clone(twins) for operator in self.operators],
+            list(self.inputs),
+            list(self.outputs),
+            self.name,
+            copy.deepcopy(self.extra),
+        )

@@ -39,6 +39,9 @@ class Options:
         """Every field, default or not."""
         return self.defaults | self.__dict__
 
+    def clone(self) -> "Options":
+        return Options.adopt(self.table, self.__dict__)
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(self._unknown(name))
 

@@ -1,15 +1,20 @@
 """Tensors, their quantization and their stored bytes."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
+from chef.errors import ChefError, quoted
 from chef.model import dtypes
 from chef.model.dtypes import Raw, TypeName
 from chef.model.options import Options
 from chef.model.sparsity import Sparsity
+
+SCALE_FIELDS = ("scales", "zero_points")
+"""The fields of quantization details that hold a tensor's position."""
 
 _NO_FLOATS = np.empty(0, np.float32)
 _NO_INTEGERS = np.empty(0, np.int64)
@@ -22,12 +27,19 @@ _EMPTY_VECTORS: dict[str, Array] = {
 
 
 class Buffer:
-    """Stored bytes. Tensors that share their data hold the same Buffer object."""
+    """Stored bytes, read-only. Tensors that share their data hold the same Buffer object.
 
-    __slots__ = ("raw",)
+    An `external` constant is stored after the FlatBuffer, even if the model's others are not.
+    """
 
-    def __init__(self, raw: Raw | bytes | memoryview) -> None:
+    __slots__ = ("external", "raw")
+
+    def __init__(self, raw: Raw | bytes | memoryview, external: bool = False) -> None:
         self.raw: Raw = raw if isinstance(raw, np.ndarray) else np.frombuffer(raw, np.uint8)
+        self.external = external
+        if self.raw.flags.writeable:
+            self.raw = self.raw.view()
+            self.raw.flags.writeable = False
 
     def __len__(self) -> int:
         return self.raw.size
@@ -37,6 +49,14 @@ class Buffer:
 
     def __repr__(self) -> str:
         return f"<Buffer of {self.raw.size} bytes>"
+
+
+class Twins(dict[Any, Any]):
+    """The copy of each Buffer, so that what was shared in the original is shared in a clone."""
+
+    def __missing__(self, buffer: Buffer | None) -> Buffer | None:
+        twin = self[buffer] = None if buffer is None else Buffer(buffer.raw, buffer.external)
+        return twin
 
 
 class Quantization:
@@ -66,7 +86,7 @@ class Quantization:
     def __setattr__(self, name: str, value: Any) -> None:
         empty: Any = _EMPTY_VECTORS.get(name, value)
         if value is not empty:
-            value = np.asarray(value, empty.dtype).reshape(-1)
+            value = _vector(name, value, empty.dtype)
         object.__setattr__(self, name, value)
 
     def values(self) -> dict[str, Any]:
@@ -78,6 +98,15 @@ class Quantization:
             said["details"] = self.details
         return said
 
+    def clone(self) -> "Quantization":
+        said = {name: copy.copy(value) for name, value in self.values().items()}
+        return Quantization(**said)
+
+    def scale_tensors(self) -> dict[str, int]:
+        """The positions of the tensors that hold blockwise or multi-axis scales, by field."""
+        fields = self.details.fields if self.details else ()
+        return {name: getattr(self.details, name) for name in SCALE_FIELDS if name in fields}
+
     def maps_like(self, other: "Quantization | None") -> bool:
         """Whether a stored value means the same real number under both."""
         return other is self or (
@@ -88,6 +117,17 @@ class Quantization:
 
     def __repr__(self) -> str:
         return f"Quantization({', '.join(f'{k}={v}' for k, v in self.values().items())})"
+
+
+def _vector(name: str, values: Any, dtype: np.dtype[Any]) -> Array:
+    if type(values) is not np.ndarray or values.dtype != dtype:
+        try:
+            values = dtypes.convert(values, dtypes.type_of(dtype))
+        except (ChefError, ValueError):
+            wanted = "float32 numbers" if dtype.kind == "f" else "whole numbers"
+            raise ChefError(f"{name} takes {wanted}, not {quoted(values)}") from None
+    flat: Array = values.reshape(-1)
+    return flat
 
 
 @dataclass(slots=True, eq=False)
@@ -114,6 +154,21 @@ class Tensor:
         tensor = cls(name, dtypes.type_of(np.asarray(values).dtype), quant=quant)
         tensor.data = values
         return tensor
+
+    def clone(self, twins: Twins | None = None) -> "Tensor":
+        twins = Twins() if twins is None else twins
+        return Tensor(
+            self.name,
+            self.type,
+            None if self.shape is None else tuple(self.shape),
+            self.quant and self.quant.clone(),
+            twins[self.buffer],
+            self.shape_signature and tuple(self.shape_signature),
+            self.is_variable,
+            self.has_rank,
+            self.sparsity and copy.deepcopy(self.sparsity),
+            copy.deepcopy(self.extra) if self.extra else {},
+        )
 
     @property
     def dtype(self) -> np.dtype[Any] | None:

@@ -1,6 +1,7 @@
 """Options tables to and from their recipe messages, whose names and defaults are ONE's."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from chef.model import Options
@@ -24,6 +25,15 @@ DETAILS_FIELDS = {
 def from_message(table: str, tree: Tree, message: str | None = None) -> Options:
     given = {_SCHEMA_NAMES.get(name, name): value for name, value in tree.items()}
     return Options.adopt(table, _defaults(message or table) | given)
+
+
+def with_recipe_defaults(table: str, values: Mapping[str, Any]) -> Options:
+    """Like `Options.of`, with a recipe's defaults. A field goes by either of its names."""
+    given = {_SCHEMA_NAMES.get(name, name): value for name, value in values.items()}
+    options = from_message(table, {})
+    for name, value in given.items():
+        setattr(options, name, value)
+    return options
 
 
 def to_message(options: Options, format: str | None, message: str | None = None) -> Tree:

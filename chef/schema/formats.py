@@ -35,6 +35,9 @@ TFLITE = Format("tflite", "TFLite", b"TFL3", 3, Schema(_TABLES["formats"]["tflit
 CIRCLE = Format("circle", "Circle", b"CIR0", 0, Schema(_TABLES["formats"]["circle"]))
 FORMATS = {format.name: format for format in (TFLITE, CIRCLE)}
 
+CUSTOM = "CUSTOM"
+"""The type of every operator that goes by a name of its own."""
+
 OPERATORS = {
     name: OperatorTraits(*_TABLES["operators"].get(name, ()))
     for format in FORMATS.values()

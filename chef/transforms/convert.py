@@ -4,16 +4,20 @@ import dataclasses
 
 from chef.binary.writer import write_model
 from chef.model import Model
+from chef.model.editing import require_model
 from chef.schema import formats
 from chef.values.scalars import encode_text
 
 
 def convert(model: Model, format: str) -> Model:
-    """The model in the format "tflite" or "circle". All that it lacks is refused at once."""
+    """A copy in the format "tflite" or "circle". All that the format lacks is refused at once."""
+    require_model(model, "convert")
     target = formats.named(format)
     write_model(leaving_for(model, format), target)
-    version = model.version if model.format == format else target.model_version
-    return dataclasses.replace(model, format=format, version=version)
+    converted = model.clone()
+    if model.format != format:
+        converted.format, converted.version = format, target.model_version
+    return converted
 
 
 def leaving_for(model: Model, format: str) -> Model:

@@ -1,24 +1,27 @@
 """Cut a part out of a model, as a valid model with nothing unused left in it."""
 
-import copy
-import dataclasses
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 
-from chef.analysis.inference import indices_fit
-from chef.analysis.structure import tensor_name
 from chef.errors import ChefError, Finding, printable, quoted
-from chef.model import Graph, Model, Operator, Options, Origin, Signature, Tensor
+from chef.model import Graph, Model, Operator, Origin, Tensor, TensorRef, flex, flow
+from chef.model.editing import Kept, moves_of, require_model, used_tensors
+from chef.model.labels import unique_names
+from chef.model.references import references, renumber
+from chef.model.tables import KINDS
+from chef.model.tables.compression import Compression
+from chef.model.tables.operator_tables import Origins
+from chef.model.tensor import Twins
 
-# The only metadata that says nothing about particular tensors, operators or buffers.
-_GENERAL_METADATA = ("min_runtime_version", "CONVERSION_METADATA")
-_DETAIL_TENSORS = ("scales", "zero_points")
+# What says nothing about particular tensors, operators or buffers, and what can follow them.
+_KEPT_METADATA = {"min_runtime_version", "CONVERSION_METADATA", Origins.sources_name, *KINDS}
 
 
 def extract(
     model: Model,
     *,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
+    inputs: Sequence[TensorRef] = (),
+    outputs: Sequence[TensorRef] = (),
     ops: slice | range | None = None,
     graph: int = 0,
 ) -> Model:
@@ -27,12 +30,13 @@ def extract(
     `inputs` and `outputs` default to the graph's own. The findings in the result's `origin` say
     which signatures, metadata and attachments were removed.
     """
+    require_model(model, "extract")
     try:
-        if not 0 <= graph < len(model.graphs):
-            raise ChefError(f"there is no graph {graph}: the model has {len(model.graphs)}")
         cutter = Cutter(model, graph)
         if ops is None:
-            return cutter.between(*([n] if isinstance(n, str) else n for n in (inputs, outputs)))
+            return cutter.between(
+                *([n] if isinstance(n, TensorRef) else n for n in (inputs, outputs))
+            )
         if inputs or outputs:
             raise ChefError("give ops, or inputs and outputs, not both")
         count = len(model.graphs[graph].operators)
@@ -49,13 +53,16 @@ class Cutter:
 
     def __init__(self, model: Model, number: int) -> None:
         self._model, self._number = model, number
-        self._graph = graph = model.graphs[number]
-        ends = Operator("", graph.outputs, graph.inputs)
-        if not all(indices_fit(graph, op) for op in (ends, *graph.operators)):
-            raise ChefError("it refers to tensors that do not exist; `tflchef check` lists them")
-        numbered = list(enumerate(graph.operators))
-        self._producer = {index: position for position, op in numbered for index in op.outputs}
-        self._last_use = {index: position for position, op in numbered for index in op.inputs}
+        self._graph = graph = model.graph(number)
+        for field in references(model).fields:
+            if field.graph == number and isinstance(field.owner, Graph | Operator):
+                lowest = -1 if field.path[-1] != "outputs" and field.owner is not graph else 0
+                fits = all(lowest <= index < len(graph.tensors) for index in field.numbers)
+                if not fits and field.role != "call":
+                    problem = "it refers to tensors that do not exist; `tflchef check` lists them"
+                    raise ChefError(problem)
+        self._producer = flow.producers(graph)
+        self._last_use = {i: at for at, op in enumerate(graph.operators) for i in op.inputs}
         self._last_use |= dict.fromkeys(graph.outputs, len(graph.operators))
 
     def operators(self, positions: range) -> Model:
@@ -71,33 +78,29 @@ class Cutter:
     def needed_by(self, operators: Sequence[Operator]) -> list[int]:
         """The tensors that these operators must be given, in order of first use."""
         made = {index for operator in operators for index in operator.outputs}
-        used = (i for op in operators for i in op.inputs if i >= 0 and i not in made)
+        used = (i for op in operators for i in flow.sources(self._graph, op) if i not in made)
         return [index for index in dict.fromkeys(used) if not self._stands_alone(index)]
 
-    def between(self, input_names: Sequence[str], output_names: Sequence[str]) -> Model:
+    def between(self, inputs: Sequence[TensorRef], outputs: Sequence[TensorRef]) -> Model:
         graph = self._graph
-        starts = list(dict.fromkeys(map(graph.index, input_names)))
-        results = list(dict.fromkeys(map(graph.index, output_names))) or graph.outputs
-        stops = set(starts)
-        positions: set[int] = set()
-        reached: set[int] = set()
-        waiting = list(results)
-        while waiting:
-            index = waiting.pop()
-            if index < 0 or index in reached:
-                continue
-            reached.add(index)
-            if index not in stops and index in self._producer:
-                positions.add(self._producer[index])
-                waiting += graph.operators[self._producer[index]].inputs
-            if not waiting and (effects := self._effects(positions)):
-                positions.update(effects)
-                waiting += (i for position in effects for i in graph.operators[position].inputs)
+        starts, results = (
+            list(dict.fromkeys(self._model.index(tensor, self._number) for tensor in side))
+            for side in (inputs, outputs)
+        )
+        results, stops = results or graph.outputs, set(starts)
+        positions = flow.ancestors(graph, results, stops)
+        while effects := self._effects(positions):
+            operands = (i for position in effects for i in graph.operators[position].inputs)
+            positions.update(effects, flow.ancestors(graph, operands, stops))
+        reached = {
+            *results,
+            *(i for p in positions for i in flow.sources(graph, graph.operators[p])),
+        }
         for index in starts:
             if index not in reached:
-                raise ChefError(f"the outputs do not depend on {tensor_name(graph, index)}")
+                raise ChefError(f"the outputs do not depend on {quoted(graph.labels()[index])}")
             if self._producer.get(index) in positions:
-                name = tensor_name(graph, index)
+                name = quoted(graph.labels()[index])
                 raise ChefError(
                     f"{name} cannot be an input: its operator is needed for another output"
                 )
@@ -125,113 +128,106 @@ class Cutter:
         return tensor.has_own_values or (empty and index not in self._graph.inputs)
 
     def assembled(self, positions: list[int], inputs: list[int], outputs: list[int]) -> Model:
-        model, source = self._model, self._graph
-        whole = Graph(source.tensors, [source.operators[p] for p in positions], inputs, outputs)
-        whole.name = source.name
-        graphs, numbers = [whole], {self._number: 0}
-        for graph in graphs:
-            for callee in (c for operator in graph.operators for c in operator.called_graphs()):
-                if not 0 <= callee < len(model.graphs) or callee == self._number:
-                    raise ChefError(f"it calls graph {callee}, which cannot come along")
-                if numbers.setdefault(callee, len(graphs)) == len(graphs):
-                    graphs.append(model.graphs[callee])
-        compacted = [_compacted(graph, numbers) for graph in graphs]
-        part = Model([graph for graph, _ in compacted], model.format, model.version)
-        part.description, part.external_data = model.description, model.external_data
-        for index in inputs:
+        model, twins = self._model, Twins()
+        kept = self._kept(positions, [*inputs, *outputs])
+        graphs = [_selected(model.graphs[n], chosen, twins) for n, chosen in kept.items()]
+        cut = graphs[0]
+        cut.inputs, cut.outputs = list(inputs), list(outputs)
+        for index, tensor in zip(kept[self._number].tensors, cut.tensors):
+            # A name made from the position in the whole would mean another tensor in the part.
+            tensor.name = self._names[index]
+        found, part = references(model), model.around(graphs, twins)
+        part.origin = Origin()
+        notes = [f"removed {what}" for what in self._leave_behind(part)]
+        renumber(part, found._replace(fields=references(part).fields), moves_of(model, kept))
+        for index in cut.inputs:
             # A constant that the user makes an input must not keep its values.
-            part.graphs[0].tensors[compacted[0][1][index]].buffer = None
-        removed = self._carry_over(part, whole, compacted[0][1])
-        notes = (Finding("warning", "removed", f"removed {what}") for what in removed)
-        part.origin = Origin(findings=tuple(notes))
+            cut.tensors[index].buffer = None
+        notes += _sift_buffers(part)
+        findings = (*(Finding("warning", "removed", note) for note in notes), *part.origin.findings)
+        part.origin = Origin(findings=findings)
         return part
 
-    def _carry_over(self, part: Model, cut: Graph, renumbered: dict[int, int]) -> list[str]:
-        """Keep what still applies to the part, and name the rest."""
-        model, removed = self._model, []
-        for signature in model.signatures:
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        return unique_names(self._graph.tensors)
+
+    def _kept(self, positions: list[int], ends: list[int]) -> dict[int, Kept]:
+        model, source = self._model, self._graph
+        kept = {self._number: Kept(used_tensors(source, positions, ends), positions)}
+        called = [callee for at in positions for callee in source.operators[at].called_graphs()]
+        for number in called:
+            if not 0 <= number < len(model.graphs) or number == self._number:
+                raise ChefError(f"it calls graph {number}, which cannot come along")
+            if number not in kept:
+                graph = model.graphs[number]
+                whole = range(len(graph.operators))
+                kept[number] = Kept(used_tensors(graph, whole, graph.inputs + graph.outputs), whole)
+                called += (callee for op in graph.operators for callee in op.called_graphs())
+        return kept
+
+    def _leave_behind(self, part: Model) -> Iterator[str]:
+        """Take out what does not apply to the part, and name it."""
+        cut, signatures, metadata = part.graphs[0], part.signatures, part.metadata
+        part.signatures, part.metadata, part.unused_codes = [], [], []
+        for signature in signatures:
             ends = [{index for _, index in side} for side in (signature.inputs, signature.outputs)]
             if signature.graph == self._number and ends == [set(cut.inputs), set(cut.outputs)]:
-                inputs, outputs = (
-                    [(name, renumbered[index]) for name, index in side]
-                    for side in (signature.inputs, signature.outputs)
-                )
-                part.signatures.append(Signature(signature.key, 0, inputs, outputs))
+                part.signatures.append(signature)
             else:
-                removed.append(f"the signature {quoted(signature.key)}")
-        # Custom operators may know a buffer by its index, or appended code by its position.
+                yield f"the signature {quoted(signature.key)}"
+        # Custom operators may know appended code by its position.
         opaque = any(op.custom_options for graph in part.graphs for op in graph.operators)
-        for entry in model.metadata:
-            if entry.name in _GENERAL_METADATA or (opaque and entry.name == "NPU_BYTE_CODE"):
+        for entry in metadata:
+            kind = KINDS.get(entry.name)
+            usable = entry.name in _KEPT_METADATA and (kind is None or kind.of(self._model))
+            if usable or (opaque and entry.name == "NPU_BYTE_CODE"):
                 part.metadata.append(entry)
             else:
-                removed.append(f"the metadata {quoted(entry.name)}")
-        if opaque:
-            part.appended = [p for p in model.appended if p.position is not None]
-            part.unreferenced_buffers = dict(model.unreferenced_buffers)
-        if any("external_buffer" in t.extra for graph in part.graphs for t in graph.tensors):
-            part.extra = dict(model.extra)
+                yield f"the metadata {quoted(entry.name)}"
+        appended = [piece for piece in part.appended if opaque and piece.position is not None]
         lost = {
-            "the nameless metadata": model.metadata_buffers,
-            "the attached files": model.archive,
-            "the appended bytes": len(model.appended) > len(part.appended),
-            "the unreferenced buffers": model.unreferenced_buffers and not opaque,
+            "the nameless metadata": part.metadata_buffers,
+            "the attached files": part.archive,
+            "the appended bytes": len(part.appended) > len(appended),
         }
-        return removed + [what for what, present in lost.items() if present]
+        yield from (what for what, present in lost.items() if present)
+        part.metadata_buffers, part.archive, part.appended = [], None, appended
+        if not any("external_buffer" in t.extra for graph in part.graphs for t in graph.tensors):
+            part.extra = {}
 
 
 def _is_handle(tensors: list[Tensor], index: int) -> bool:
     return index >= 0 and tensors[index].type == "RESOURCE"
 
 
-def _compacted(graph: Graph, graph_numbers: dict[int, int]) -> tuple[Graph, dict[int, int]]:
-    """A copy with only the tensors in use, and their new numbers."""
-    used = {*graph.inputs, *graph.outputs}
-    for operator in graph.operators:
-        used.update(operator.inputs, operator.outputs, operator.intermediates)
-    used = {index for index in used if 0 <= index < len(graph.tensors)}
-    used.update([i for index in used for i in _detail_tensors(graph, index).values()])
-    numbers = {old: new for new, old in enumerate(sorted(used))}
-
-    def renumbered(indices: Iterable[int]) -> list[int]:
-        return [numbers.get(index, -1) for index in indices]
-
-    tensors = []
-    for index in numbers:
-        tensors.append(tensor := copy.copy(graph.tensors[index]))
-        tensor.extra = {k: v for k, v in tensor.extra.items() if k != "reads_buffer_zero"}
-        tensor.quant = copy.copy(tensor.quant)
-        if tensor.quant and (details := tensor.quant.details):
-            moved = {name: numbers[i] for name, i in _detail_tensors(graph, index).items()}
-            tensor.quant.details = Options.adopt(details.table, details.values() | moved)
-    operators = [
-        dataclasses.replace(
-            operator,
-            inputs=renumbered(operator.inputs),
-            outputs=renumbered(operator.outputs),
-            intermediates=tuple(renumbered(operator.intermediates)),
-            options=_recalled(operator.options, graph_numbers),
-            second_options=_recalled(operator.second_options, graph_numbers),
-            extra={k: v for k, v in operator.extra.items() if k != "debug_metadata_index"},
-        )
-        for operator in graph.operators
-    ]
-    ends = renumbered(graph.inputs), renumbered(graph.outputs)
-    return Graph(tensors, operators, *ends, graph.name), numbers
+def _selected(graph: Graph, kept: Kept, twins: Twins) -> Graph:
+    """A copy of what is kept, still with the numbers of the whole."""
+    tensors = [graph.tensors[index] for index in kept.tensors]
+    operators = [graph.operators[position] for position in kept.operators]
+    part = Graph(tensors, operators, graph.inputs, graph.outputs, graph.name).clone(twins)
+    for tensor in part.tensors:
+        tensor.extra.pop("reads_buffer_zero", None)
+    for operator in part.operators:
+        operator.extra.pop("debug_metadata_index", None)
+    return part
 
 
-def _detail_tensors(graph: Graph, index: int) -> dict[str, int]:
-    """The tensors that hold a blockwise-quantized tensor's scales and zero points."""
-    quant = graph.tensors[index].quant
-    values = quant.details.values() if quant and quant.details else {}
-    return {n: values[n] for n in _DETAIL_TENSORS if 0 <= values.get(n, -1) < len(graph.tensors)}
-
-
-def _recalled(options: Options | None, numbers: dict[int, int]) -> Options | None:
-    if options is None:
-        return None
-    values = options.values()
-    for name in options.graph_fields:
-        old = values[name]
-        values[name] = tuple(numbers[n] for n in old) if isinstance(old, tuple) else numbers[old]
-    return Options.adopt(options.table, values)
+def _sift_buffers(part: Model) -> Iterator[str]:
+    """Of the buffers that no tensor holds, keep those whose number the part may know."""
+    compression = Compression.of(part)
+    needed = compression.buffers() if compression else set()
+    others = part.unreferenced_buffers.keys() - needed
+    options = (op.custom_options for graph in part.graphs for op in graph.operators)
+    maps = [flex.read_map(bytes(raw)) for raw in options if raw] if others else []
+    known = others if None in maps else others.intersection(flex.integers_in(maps))
+    if known:
+        listed = ", ".join(map(str, sorted(known)))
+        yield f"kept the unreferenced buffer(s) {listed}, which a custom operator may read"
+    if others - known:
+        yield "removed the unreferenced buffers"
+    part.unreferenced_buffers = {
+        index: buffer
+        for index, buffer in part.unreferenced_buffers.items()
+        if index in needed or index in known
+    }

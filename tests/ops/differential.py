@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import chef
-from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
+from chef.model import Quantization, Tensor
 from chef.model.dtypes import convert, dtype_of, integer_range, type_of
 from chef.ops.node import Node, Spec
 from chef.ops.registry import all_rules
-from chef.schema.formats import OPERATORS
+from chef.transforms.builder import Builder
+from tests.ops.graphs import schema_options
 from tests.support import run_litert
 
 FLOAT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-6}
@@ -98,32 +99,28 @@ def broadcastable_shapes(rng, count=2):
 
 def build(type, inputs, outputs, version=1, **options):
     """The model and the arrays to feed it. None among the inputs leaves one out."""
+    builder, feeds = Builder(), []
+
+    def operand(name, given):
+        given = given if isinstance(given, Fed | Const) else Fed(given)
+        values = np.asarray(given.values)
+        if isinstance(given, Const):
+            return builder.constant(values, name, type=given.type, quant=given.quant)
+        feeds.append(convert(values, type_of(values.dtype)).copy())
+        feeds[-1].flags.writeable = False
+        return builder.input(name, type_of(values.dtype), values.shape, given.quant)
+
+    reads = [None if x is None else operand(f"in{n}", x) for n, x in enumerate(inputs)]
+    outputs = [outputs] if isinstance(outputs, str | Out) else outputs
+    outputs = [Out(given) if isinstance(given, str) else given for given in outputs]
+    writes = [Tensor(f"out{n}", out.type, out.shape, out.quant) for n, out in enumerate(outputs)]
     # LiteRT registers no first version of BROADCAST_TO.
-    operator = Operator(type, version=max(version, 2) if type == "BROADCAST_TO" else version)
-    if table := OPERATORS[type].options_table:
-        operator.options = Options.of(table, **options)
-    graph, feeds = Graph(operators=[operator]), []
-    for number, given in enumerate(inputs):
-        operator.inputs.append(-1 if given is None else len(graph.tensors))
-        if given is None:
-            continue
-        operand = given if isinstance(given, Fed | Const) else Fed(given)
-        values = np.asarray(operand.values)
-        tensor = Tensor(f"in{number}", type_of(values.dtype), values.shape, operand.quant)
-        if isinstance(operand, Const):
-            tensor.type = operand.type or tensor.type
-            tensor.data = values
-        else:
-            graph.inputs.append(len(graph.tensors))
-            feeds.append(convert(values, tensor.type).copy())
-            feeds[-1].flags.writeable = False
-        graph.tensors.append(tensor)
-    for number, given in enumerate([outputs] if isinstance(outputs, str | Out) else outputs):
-        output = Out(given) if isinstance(given, str) else given
-        operator.outputs.append(len(graph.tensors))
-        graph.tensors.append(Tensor(f"out{number}", output.type, output.shape, output.quant))
-    graph.outputs = list(operator.outputs)
-    return Model([graph]), feeds
+    version = max(version, 2) if type == "BROADCAST_TO" else version
+    builder.operator(
+        type, reads, writes, schema_options(type, options), version=version, infer=False
+    )
+    builder.output(*writes)
+    return builder.model, feeds
 
 
 def node_of(operator, inputs, outputs, declared=True, **options):

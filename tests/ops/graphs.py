@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from chef.model import Graph, Operator, Options, Tensor
+from chef.model import Options, Tensor
 from chef.schema.formats import OPERATORS
+from chef.transforms.builder import Builder
 
 
 def graph(tensors, calls, inputs, outputs):
@@ -12,23 +13,24 @@ def graph(tensors, calls, inputs, outputs):
     A call is an operator, its inputs, its outputs and perhaps its options. Names are separated by
     spaces.
     """
-    result = Graph()
+    builder = Builder()
     for name, given in tensors.items():
         constant = isinstance(given, np.ndarray | np.generic)
-        result.tensors.append(Tensor.constant(name, given) if constant else Tensor(name, *given))
-
-    positions = {name: index for index, name in enumerate(tensors)}
-
-    def indices(names):
-        return [positions[name] for name in names.split()]
-
+        builder.add(Tensor.constant(name, given) if constant else Tensor(name, *given))
+    known = {tensor.name: tensor for tensor in builder.graph.tensors}
     for type, reads, writes, *options in calls:
-        operator = Operator(type, indices(reads), indices(writes))
-        if table := OPERATORS[type].options_table:
-            operator.options = Options.of(table, **(options[0] if options else {}))
-        result.operators.append(operator)
-    result.inputs, result.outputs = indices(inputs), indices(outputs)
-    return result
+        reads, writes = ([known[name] for name in side.split()] for side in (reads, writes))
+        options = schema_options(type, options[0] if options else {})
+        builder.operator(type, reads, writes, options, version=1, infer=False)
+    builder.model.set_inputs(inputs.split())
+    builder.model.set_outputs(outputs.split())
+    return builder.graph
+
+
+def schema_options(type, values):
+    """Options that start from the schema's defaults, as those of a model's file do."""
+    table = OPERATORS[type].options_table
+    return Options.of(table, **values) if table else None
 
 
 def floats(names, shape=(3,)):

@@ -16,9 +16,9 @@ from chef.model import (
     Signature,
     Tensor,
 )
+from chef.model.labels import RAW_INDEX
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import OperandCook, extras
-from chef.recipe.labels import RAW_INDEX
 from chef.recipe.message import Tree, fields_of
 from chef.recipe.report import Report
 from chef.schema.formats import CIRCLE, OPERATORS, TFLITE

@@ -1,12 +1,12 @@
 """Recipe text to a Model, less what is left to inference."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chef.errors import Path, Place
 from chef.limits import MAX_BYTES
 from chef.model import Model, Origin
+from chef.model.origin import Tracker
 from chef.recipe.cooking.binding import bind
 from chef.recipe.cooking.model import Gap, ModelCook
 from chef.recipe.cooking.operands import OperandCook
@@ -41,7 +41,7 @@ def read_recipe(raw: Any, spelling: str, file: str, locate: Locator, cooking: Co
     """`raw` is parsed text; files that it names are looked for beside `file`."""
     report = Report(file, locate)
     tree = bind(raw, spelling, report)
-    folder = Folder([os.path.dirname(file), *cooking.data_dirs], cooking.max_bytes)
+    folder = Folder.beside(file, cooking.data_dirs, cooking.max_bytes)
     operands = OperandCook(report, folder, tree.get("weights"), cooking.seed, cooking.max_bytes)
     cook = ModelCook(report, operands)
     model = cook.model(tree)
@@ -53,7 +53,8 @@ def read_recipe(raw: Any, spelling: str, file: str, locate: Locator, cooking: Co
     def place(path: Path) -> Place | None:
         return locate(_recipe_path(path, gaps), False)
 
-    model.origin = Origin(file, place, tuple(report.notes), tuple(folder.opened))
+    tracker = Tracker(place, model.graphs, model.signatures)
+    model.origin = Origin(file, tracker, tuple(report.notes), tuple(folder.opened))
     return Draft(model, gaps)
 
 

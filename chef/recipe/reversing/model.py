@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from chef.model import Dimension, Graph, Model, Operator, OperatorCode, Signature, Tensor, flex
+from chef.model.labels import references
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import INDEX_TYPES, QUANT_VECTORS
-from chef.recipe.labels import labels_of, references
 from chef.recipe.message import Tree, fields_of
 from chef.recipe.reversing.constants import ConstantSpeller
 from chef.schema.formats import OPERATORS
@@ -21,7 +21,7 @@ class Reverser:
         self._model = model
         self._speller = speller
         self._fillers = fillers
-        self._labels = [labels_of(graph) for graph in model.graphs]
+        self._labels = [graph.labels() for graph in model.graphs]
         # For each buffer that has been spelled: its graph and operand.
         self._owners: dict[int, tuple[int, str]] = {}
 

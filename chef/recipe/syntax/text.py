@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from chef.errors import ChefError, Finding, Path, Place, printable
-from chef.files import refuse_lfs_pointer
+from chef.files import refuse_packaging
 from chef.limits import MAX_TEXT_BYTES
 from chef.schema import formats
 
@@ -45,7 +45,7 @@ class Text:
 def _decoded(data: bytes | memoryview, file: str) -> str:
     if format := formats.identify(data):
         raise ChefError(f"{file}: this is a {format.title} model, where text is needed")
-    refuse_lfs_pointer(data, file)
+    refuse_packaging(data, file)
     if len(data) > MAX_TEXT_BYTES:
         raise ChefError(f"{file}: this is no model, and a recipe may have 1 GiB of text at most")
     try:
