@@ -7,15 +7,21 @@ from chef.errors import ChefError, Finding
 
 if TYPE_CHECKING:
     from chef import kernels
+    from chef.analysis.reinference import infer_shapes
     from chef.fixtures.folder import make_fixtures
     from chef.fixtures.suite import load_suite
     from chef.interpreter.interpreter import Interpreter
     from chef.model import Buffer, Graph, Model, Operator, Options, Quantization, Signature, Tensor
+    from chef.ops.definition import Definition
+    from chef.ops.node import Spec
+    from chef.ops.operands import Operand, Role
     from chef.reports.check import check
     from chef.reports.diff import diff
     from chef.reports.summary import info
+    from chef.runtimes.agreement import Tolerance
+    from chef.runtimes.catalog import open_runtime
     from chef.storage import from_recipe, load, save, to_bytes, to_recipe
-    from chef.storage.completion import infer_shapes
+    from chef.transforms.builder import Builder
     from chef.transforms.convert import convert
     from chef.transforms.extract import extract
     from chef.verification.verify import verify
@@ -23,6 +29,12 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` and the pytest plugin load nothing heavy.
 _HOMES = {
     "chef.model": "Buffer Graph Model Operator Options Quantization Signature Tensor",
+    "chef.ops.definition": "Definition",
+    "chef.transforms.builder": "Builder",
+    "chef.runtimes.agreement": "Tolerance",
+    "chef.runtimes.catalog": "open_runtime",
+    "chef.ops.node": "Spec",
+    "chef.ops.operands": "Operand Role",
     "chef.interpreter.interpreter": "Interpreter",
     "chef.reports.check": "check",
     "chef.transforms.convert": "convert",
@@ -31,23 +43,29 @@ _HOMES = {
     "chef.reports.summary": "info",
     "chef.fixtures.folder": "make_fixtures",
     "chef.fixtures.suite": "load_suite",
-    "chef.storage.completion": "infer_shapes",
+    "chef.analysis.reinference": "infer_shapes",
     "chef.storage": "from_recipe load save to_bytes to_recipe",
     "chef.verification.verify": "verify",
 }
 
 __all__ = [
     "Buffer",
+    "Builder",
     "ChefError",
+    "Definition",
     "Finding",
     "Graph",
     "Interpreter",
     "Model",
+    "Operand",
     "Operator",
     "Options",
     "Quantization",
+    "Role",
     "Signature",
+    "Spec",
     "Tensor",
+    "Tolerance",
     "check",
     "convert",
     "diff",
@@ -59,6 +77,7 @@ __all__ = [
     "load",
     "load_suite",
     "make_fixtures",
+    "open_runtime",
     "save",
     "to_bytes",
     "to_recipe",

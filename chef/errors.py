@@ -88,6 +88,10 @@ class InvalidError(ChefError):
         self.code = code
 
 
+class LimitError(InvalidError):
+    """A run would take more memory or work than it is allowed."""
+
+
 class UnsupportedError(ChefError):
     """Something that may well be valid, but that the interpreter cannot run."""
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from chef.ops.registry import all_rules
+from chef.ops.registry import all_definitions
 from chef.schema.formats import TFLITE
 
 PAGE = Path(__file__).with_name("operators.md")
@@ -11,15 +11,15 @@ COLUMNS = ("FLOAT32", "INT8", "UINT8", "INT16", "INT32", "INT64", "BOOL")
 
 
 def table() -> str:
-    rules = all_rules()
+    rules = all_definitions()
     rows = [
         ["Operator", *map(str.lower, COLUMNS), "Others"],
         ["---", *[":-:"] * len(COLUMNS), "---"],
     ]
     for name, rule in rules.items():
-        label = f"`{name.removeprefix('CUSTOM:')}`"
+        label = f"`{name}`"
         if name not in TFLITE.operators:
-            label += " (custom)" if name.startswith("CUSTOM:") else " (Circle)"
+            label += " (custom)" if rule.key[0] else " (Circle)"
         marks = ["✓" if type in rule.types or not rule.types else "" for type in COLUMNS]
         others = [type.lower() for type in rule.types if type not in COLUMNS]
         rows.append([label, *marks, ", ".join(others) if rule.types else "any"])

@@ -1,27 +1,41 @@
-"""Output types and shapes from the operators' own rules, dynamic dimensions included."""
+"""Output types and shapes from the operators' definitions, dynamic dimensions included."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from chef.analysis.computed_values import ComputedValues
+from chef.analysis.structure import indices_fit as indices_fit
 from chef.arrays import Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Graph, Model, Operator
+from chef.ops.arithmetic import Arithmetic, arithmetic_for
+from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Rule, rule_for
-
-Axes = Sequence[tuple[int, int]]
+from chef.ops.registry import Lookup, definition_of
+from chef.ops.settings import Settings
 
 # Dynamic dimensions are found by scaling them and seeing which outputs follow. The factors are
 # large enough to show through any stride, and divisible by the usual block sizes.
-_PROBES = (720, 1440)
+_FACTORS = (720, 1440)
+
+_Specs = Sequence[Spec | None]
+_Probe = Sequence[Sequence[Spec]]
+"""An operator's outputs, for each of the factors."""
 
 
 class GraphShapes:
     """What is known of each tensor of a graph, to be updated operator by operator."""
 
-    def __init__(self, model: Model, graph: Graph) -> None:
-        self._model = model
-        self._graph = graph
+    def __init__(
+        self,
+        model: Model,
+        graph: Graph,
+        arithmetic: Arithmetic | None = None,
+        lookup: Lookup = definition_of,
+    ) -> None:
+        self._model, self._graph, self._lookup = model, graph, lookup
+        self._settings = Settings(arithmetic_for(arithmetic, model.format))
+        self._values = ComputedValues()
         self.specs: list[Spec | None] = [*map(Spec.of, graph.tensors)]
         self.signatures = {
             index: tensor.shape_signature
@@ -30,35 +44,36 @@ class GraphShapes:
             and -1 in tensor.shape_signature
             and len(tensor.shape_signature) == len(tensor.shape or ())
         }
+        # Each tensor that follows a dynamic size, as it is for each of the factors.
+        self._probed: dict[int, Sequence[Spec]] = {}
+
+    def node(self, operator: Operator, inputs: _Specs | None = None) -> Node:
+        if inputs is None:
+            inputs = [None if index < 0 else self.specs[index] for index in operator.inputs]
+        outputs = [self.specs[index] for index in operator.outputs]
+        return Node(self._model, self._graph, operator, inputs, outputs, self._settings)
 
     def outputs(self, operator: Operator) -> list[tuple[Spec, Shape | None]]:
         """Each output, with its shape signature if it has dynamic dimensions.
 
         Raises InvalidError if the operator is wrong, UnsupportedError if there is no telling.
         """
-        rule = rule_for(operator)
-        if rule is None:
+        definition = self._lookup(operator)
+        if definition is None:
             raise UnsupportedError("there is no shape rule for it")
-        inputs = [None if index < 0 else self.specs[index] for index in operator.inputs]
-        dynamic = [
-            (position, axis)
-            for position, index in enumerate(operator.inputs)
-            for axis, size in enumerate(self.signatures.get(index, ()))
-            if size == -1
-        ]
-        if not dynamic:
-            return [(spec, None) for spec in self._apply(rule, operator, inputs)]
-        probes = list(self._probes(rule, operator, inputs, dynamic))
+        node = self.node(operator)
+        if not any(i in self.signatures or i in self._probed for i in operator.inputs):
+            return [(spec, None) for spec in self._apply(definition, node)]
+        probes = list(self._probes(definition, node))
         try:
-            specs = self._apply(rule, operator, inputs)
+            specs = self._apply(definition, node)
         except InvalidError:
             # A dynamic size of 1 is only a placeholder, and may be too small for the operator.
             if not probes:
                 raise
-            small, large = probes[0]
             specs = [
-                a._replace(shape=tuple(m if m == n else 1 for m, n in zip(a.shape, b.shape)))
-                for a, b in zip(small, large)
+                Spec(a.type, tuple(m if m == n else 1 for m, n in zip(a.shape, b.shape)), a.quant)
+                for a, b in zip(*probes[0])
             ]
         return [
             (spec, _signature(spec.shape, [(a[i].shape, b[i].shape) for a, b in probes]))
@@ -69,39 +84,60 @@ class GraphShapes:
         self.specs[index] = spec
         if signature:
             self.signatures[index] = signature
-        else:
+        elif self.signatures:
             self.signatures.pop(index, None)
 
-    def _apply(
-        self, rule: Rule, operator: Operator, inputs: Sequence[Spec | None]
-    ) -> Sequence[Spec]:
-        outputs = [self.specs[index] for index in operator.outputs]
-        try:
-            return rule.output_specs(Node(self._model, self._graph, operator, inputs, outputs))
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            # What NumPy and Python raise on sizes and values that the rule did not foresee.
-            raise InvalidError(f"its operands make no sense ({error})") from None
+    def _apply(self, definition: Definition, node: Node) -> Sequence[Spec]:
+        return self._values.attached(definition, node, definition.output_specs(node))
 
-    def _probes(
-        self, rule: Rule, operator: Operator, inputs: Sequence[Spec | None], dynamic: Axes
-    ) -> Iterator[list[Sequence[Spec]]]:
+    def _probes(self, definition: Definition, node: Node) -> Iterator[_Probe]:
         """The outputs at two other sizes: of all dynamic axes at once, else of each alone."""
-        for axes in [dynamic, *([axis] for axis in dynamic[:16])]:
+        operator = node.operator
+
+        def probe(vary: Callable[[int, Spec, int], Spec]) -> _Probe:
+            operands = list(zip(operator.inputs, node.inputs))
+            runs = ([s and vary(i, s, run) for i, s in operands] for run in range(len(_FACTORS)))
+            return [self._apply(definition, self.node(operator, inputs)) for inputs in runs]
+
+        def dynamic_axes(index: int) -> list[int]:
+            return [axis for axis, size in enumerate(self.signatures.get(index, ())) if size == -1]
+
+        def everywhere(index: int, spec: Spec, run: int) -> Spec:
+            if index in self._probed:
+                return self._probed[index][run]._replace(type=spec.type, quant=spec.quant)
+            return _scaled(spec, dynamic_axes(index), run)
+
+        def only(chosen: int, axis: int) -> _Probe:
+            return probe(lambda index, spec, run: _scaled(spec, [axis] * (index == chosen), run))
+
+        try:
+            whole = probe(everywhere)
+        except InvalidError:
+            pass
+        else:
+            for index, (small, large) in zip(operator.outputs, zip(*whole)):
+                if small.shape != large.shape or small.load:
+                    self._probed[index] = small, large
+            yield whole
+            return
+        for place in [(i, a) for i in dict.fromkeys(operator.inputs) for a in dynamic_axes(i)][:16]:
             try:
-                yield [self._apply(rule, operator, _scaled(inputs, axes, by)) for by in _PROBES]
+                yield only(*place)
             except InvalidError:
                 continue
-            if axes is dynamic:
-                return
 
 
 def complete(
-    model: Model, graph: Graph, gaps: Mapping[int, tuple[bool, bool]]
+    model: Model,
+    graph: Graph,
+    gaps: Mapping[int, tuple[bool, bool]],
+    before: Callable[[int, Node], None] | None = None,
 ) -> Iterator[tuple[int, Operator | None, ChefError | None]]:
     """Give the tensors in `gaps` their shapes, and their type and quantization where flagged.
 
     Yields each tensor that stays open, with its operator and the cause; but not those that stay
-    open only because an earlier one did.
+    open only because an earlier one did. `before` gets each operator that is about to be
+    inferred, with its position.
     """
     shapes = GraphShapes(model, graph)
     left = dict(gaps)
@@ -109,10 +145,8 @@ def complete(
     for index, (needs_type, _) in gaps.items():
         if needs_type:
             shapes.specs[index] = None
-    for operator in graph.operators:
+    for position, operator in enumerate(graph.operators):
         wanted = [index for index in operator.outputs if index in left]
-        if not wanted:
-            continue
         flags = {index: left.pop(index) for index in dict.fromkeys(wanted)}
         if not failed.isdisjoint(operator.inputs):
             failed.update(wanted)
@@ -122,39 +156,34 @@ def complete(
                 raise InvalidError("it refers to a tensor that does not exist")
             if any(index in left or index in flags for index in operator.inputs):
                 raise InvalidError("it comes before the operation that makes its input")
-            results = shapes.outputs(operator)
+            if wanted and before:
+                before(position, shapes.node(operator))
+            results = shapes.outputs(operator) if left or wanted else []
         except ChefError as error:
-            failed.update(wanted)
-            yield wanted[0], operator, error
+            if wanted:
+                failed.update(wanted)
+                yield wanted[0], operator, error
             continue
         for index, (spec, signature) in zip(operator.outputs, results):
+            tensor = graph.tensors[index]
             if index in flags:
-                tensor = graph.tensors[index]
                 needs_type, needs_quant = flags[index]
                 tensor.type = spec.type if needs_type else tensor.type
                 tensor.quant = copy.copy(spec.quant) if needs_quant else tensor.quant
                 tensor.shape, tensor.shape_signature = tuple(spec.shape), signature
-                shapes.learn(index, Spec.of(tensor), signature)
+            elif not spec.load or (tensor.type, tensor.shape or ()) != spec[:2]:
+                continue
+            shapes.learn(index, Spec(tensor.type, spec.shape, tensor.quant, spec.load), signature)
     for index in left:
         yield index, None, None
 
 
-def indices_fit(graph: Graph, operator: Operator) -> bool:
-    count = len(graph.tensors)
-    return (
-        min(operator.inputs, default=0) >= -1
-        and min(operator.outputs, default=0) >= 0
-        and max([-1, *operator.inputs, *operator.outputs]) < count
-    )
-
-
-def _scaled(inputs: Sequence[Spec | None], axes: Axes, factor: int) -> list[Spec | None]:
-    def scaled(position: int, spec: Spec) -> Spec:
-        sizes = enumerate(spec.shape)
-        shape = tuple(max(n, 1) * factor if (position, a) in axes else n for a, n in sizes)
-        return spec._replace(shape=shape)
-
-    return [spec and scaled(position, spec) for position, spec in enumerate(inputs)]
+def _scaled(spec: Spec, axes: Sequence[int], run: int) -> Spec:
+    if not axes:
+        return spec
+    sizes = enumerate(spec.shape)
+    shape = tuple(max(size, 1) * _FACTORS[run] if axis in axes else size for axis, size in sizes)
+    return Spec(spec.type, shape, spec.quant)
 
 
 def _signature(shape: Shape, probes: list[tuple[Shape, Shape]]) -> Shape | None:

@@ -1,85 +1,144 @@
-"""What must hold of a model's graphs before any operator's own rule is asked."""
+"""What must hold of a model's graphs before any operator's own definition is asked."""
 
-from chef.errors import ChefError, Finding, InvalidError, Path, UnsupportedError, quoted
-from chef.model import Graph, Model, Operator
-from chef.ops.node import Node
-from chef.ops.registry import rule_for
+from collections.abc import Iterable, Iterator
+
+from chef.errors import Finding, Path, Severity, quoted
+from chef.model import Graph, Model, Operator, Tensor
 
 MAX_CALL_DEPTH = 64
-
-
-def located(model: Model, path: Path, message: str, code: str = "invalid-operator") -> ChefError:
-    findings = model.origin.placed([Finding("error", code, message, path)])
-    error = InvalidError(str(findings[0]), code)
-    error.findings = tuple(findings)
-    return error
-
-
-def refusal(model: Model, reasons: list[str]) -> UnsupportedError:
-    """One error for all that cannot run."""
-    distinct = list(dict.fromkeys(reasons))
-    findings = model.origin.placed(Finding("error", "unsupported", r) for r in distinct)
-    whole = Finding("error", "unsupported", f"cannot run {'; '.join(distinct)}")
-    return UnsupportedError(str(model.origin.placed([whole])[0]), findings)
-
-
-def missing_kernel(graph: Graph, operator: Operator) -> str | None:
-    """The operator's name, with its main input's type if only that lacks a kernel."""
-    rule = rule_for(operator)
-    if rule is None:
-        return f"operator {operator.type}" if isinstance(operator.type, int) else operator.label
-    for index in operator.inputs[rule.main_input : rule.main_input + 1] if rule.types else ():
-        if 0 <= index < len(graph.tensors) and graph.tensors[index].type not in rule.types:
-            return f"{operator.label} on {graph.tensors[index].type}"
-    return None
-
-
-def reachable_graphs(model: Model, root: int) -> list[int]:
-    """The graph and all that it calls, each with its tensor indices checked."""
-    heights: dict[int, int] = {}
-
-    def visit(number: int, callers: tuple[int, ...]) -> None:
-        graph, height = model.graphs[number], 0
-        _require_indices(model, number)
-        for position, operator in enumerate(graph.operators):
-            rule = rule_for(operator)
-            if rule is None or rule.calls is None:
-                continue
-            path = ("graphs", number, "operators", position)
-            for callee in rule.calls(Node(model, graph, operator, (), ())):
-                said = f"{operator.label}: calls graph {callee}"
-                if not 0 <= callee < len(model.graphs):
-                    raise located(model, path, f"{said}, but there are {len(model.graphs)}")
-                if callee == number or callee in callers:
-                    raise located(model, path, f"{said}, which leads back here: recursion")
-                if len(callers) + heights.get(callee, 0) >= MAX_CALL_DEPTH:
-                    raise located(model, path, f"{said}, nesting over {MAX_CALL_DEPTH} calls")
-                if callee not in heights:
-                    visit(callee, (*callers, number))
-                height = max(height, heights[callee] + 1)
-        heights[number] = height
-
-    visit(root, ())
-    return sorted(heights)
-
-
-def _require_indices(model: Model, number: int) -> None:
-    graph = model.graphs[number]
-    count = len(graph.tensors)
-
-    def require(indices: list[int], lowest: int, path: Path, owner: str) -> None:
-        for index in indices:
-            if not lowest <= index < count:
-                problem = f"{owner}: refers to tensor {index}, but the graph has {count}"
-                raise located(model, ("graphs", number, *path), problem, "index-out-of-range")
-
-    require(graph.inputs, 0, ("inputs",), "a graph input")
-    require(graph.outputs, 0, ("outputs",), "a graph output")
-    for position, operator in enumerate(graph.operators):
-        require(operator.inputs, -1, ("operators", position), operator.label)
-        require(operator.outputs, 0, ("operators", position), operator.label)
 
 
 def tensor_name(graph: Graph, index: int) -> str:
     name = graph.tensors[index].name
     return quoted(name) if name else f"number {index}"
+
+
+def indices_fit(graph: Graph, operator: Operator) -> bool:
+    count = len(graph.tensors)
+    return (
+        min(operator.inputs, default=0) >= -1
+        and min(operator.outputs, default=0) >= 0
+        and max([-1, *operator.inputs, *operator.outputs]) < count
+    )
+
+
+def unranked_inputs(model: Model, number: int) -> set[int]:
+    """The inputs of a graph whose empty shape says nothing, and does not mean a scalar."""
+    graph = model.graphs[number]
+    inputs = ((i, graph.tensors[i]) for i in graph.inputs if 0 <= i < len(graph.tensors))
+    bare = {index for index, tensor in inputs if not tensor.shape and not tensor.has_rank}
+    # Files that are older than `has_rank` mark no tensor with it, and only call graphs blindly.
+    return bare if bare and (number or any(t.has_rank for t in graph.tensors)) else set()
+
+
+def flow_findings(model: Model, number: int) -> list[Finding]:
+    """Every operand exists, has one source, and has it in time."""
+    return _Flow(model.graphs[number], number).run()
+
+
+def call_findings(model: Model, roots: Iterable[int]) -> tuple[list[int], list[Finding]]:
+    """The graphs that these lead to, themselves included; and the calls that cannot be made."""
+    heights: dict[int, int] = {}
+    findings: list[Finding] = []
+
+    def visit(number: int, callers: tuple[int, ...]) -> None:
+        height = 0
+        for position, operator in enumerate(model.graphs[number].operators):
+            for callee in operator.called_graphs():
+                code = "invalid-operator"
+                if not 0 <= callee < len(model.graphs):
+                    code, fault = "index-out-of-range", f"but there are {len(model.graphs)}"
+                elif callee == number or callee in callers:
+                    fault = "which leads back here: recursion"
+                elif len(callers) + heights.get(callee, 0) >= MAX_CALL_DEPTH:
+                    fault = f"nesting over {MAX_CALL_DEPTH} calls"
+                else:
+                    if callee not in heights:
+                        visit(callee, (*callers, number))
+                    height = max(height, heights[callee] + 1)
+                    continue
+                path = ("graphs", number, "operators", position)
+                message = f"{operator.label}: calls graph {callee}, {fault}"
+                findings.append(Finding("error", code, message, path))
+        heights[number] = height
+
+    for root in roots:
+        if root not in heights:
+            visit(root, ())
+    return sorted(heights), findings
+
+
+class _Flow:
+    def __init__(self, graph: Graph, number: int) -> None:
+        self._graph, self._number = graph, number
+        self._findings: list[Finding] = []
+        self._given = set(graph.inputs)
+        self._producers: dict[int, int] = {}
+        for position, operator in enumerate(graph.operators):
+            for index in operator.outputs:
+                self._producers.setdefault(index, position)
+
+    def run(self) -> list[Finding]:
+        graph = self._graph
+        for slot, index in self._existing((), "inputs", graph.inputs):
+            if graph.tensors[index].buffer:
+                problem = "is a constant, but also a graph input"
+                self._add("warning", "constant-input", ("inputs", slot), index, problem)
+        for position, operator in enumerate(graph.operators):
+            self._operands(position, operator)
+        for slot, index in self._existing((), "outputs", graph.outputs):
+            self._require_source(index, ("outputs", slot), len(graph.operators))
+        return self._findings
+
+    def _existing(
+        self, owner: Path, side: str, indices: Iterable[int], optional: bool = False
+    ) -> Iterator[tuple[int, int]]:
+        """The indices that name a tensor, by slot; the others are reported."""
+        count = len(self._graph.tensors)
+        for slot, index in enumerate(indices):
+            if 0 <= index < count:
+                yield slot, index
+            elif index != -1 or not optional:
+                problem = f"there is no tensor {index}: the graph has {count}"
+                path = ("graphs", self._number, *owner, side, slot)
+                self._findings.append(Finding("error", "index-out-of-range", problem, path))
+
+    def _operands(self, position: int, operator: Operator) -> None:
+        path, producers = ("operators", position), self._producers
+        for slot, index in self._existing(path, "inputs", operator.inputs, optional=True):
+            if producers.get(index, position) >= position:
+                self._require_source(index, (*path, "inputs", slot), position)
+        for slot, index in self._existing(path, "outputs", operator.outputs):
+            if producers[index] != position or (slot and index in operator.outputs[:slot]):
+                # A variable is there to be written again.
+                if not self._graph.tensors[index].is_variable:
+                    problem = f"is already the output of operator {producers[index]}"
+                    self._add("error", "produced-twice", (*path, "outputs", slot), index, problem)
+            elif index in self._given or self._graph.tensors[index].buffer:
+                role = "a graph input" if index in self._given else "a constant"
+                problem = f"is {role}, but {operator.label} writes to it"
+                self._add("warning", "produced-twice", (*path, "outputs", slot), index, problem)
+        if operator.intermediates:
+            list(self._existing(path, "intermediates", operator.intermediates, optional=True))
+
+    def _require_source(self, index: int, path: Path, position: int) -> None:
+        producer, tensor = self._producers.get(index, -1), self._graph.tensors[index]
+        if 0 <= producer < position or index in self._given or tensor.has_own_values:
+            return
+        if producer >= 0:
+            problem = f"is used before operator {producer} makes it"
+            self._add("error", "out-of-order", path, index, problem)
+        elif not _needs_no_values(tensor):
+            problem = "is not a graph input, a constant or any operator's output"
+            self._add("error", "unproduced", path, index, problem)
+
+    def _add(self, severity: Severity, code: str, path: Path, index: int, problem: str) -> None:
+        message = f"tensor {tensor_name(self._graph, index)} {problem}"
+        self._findings.append(Finding(severity, code, message, ("graphs", self._number, *path)))
+
+
+def _needs_no_values(tensor: Tensor) -> bool:
+    """An empty tensor, a sparse one of nothing but zeros, or a handle."""
+    return (
+        0 in (tensor.shape or ()) or bool(tensor.sparsity) or tensor.type in ("RESOURCE", "VARIANT")
+    )

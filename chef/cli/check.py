@@ -6,22 +6,31 @@ import click
 
 from chef.cli import common
 from chef.cli.common import Command, Loader
+from chef.cli.run import ARITHMETIC
 from chef.errors import ChefError, Finding
 
 
 @click.command(cls=Command, short_help="Find mistakes in recipes and models.")
 @common.files_argument
+@click.option(
+    "--for",
+    "arithmetic",
+    type=ARITHMETIC,
+    help="Whose rules to check by.  [default: litert; circle for a Circle model]",
+)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @common.json_option
 @common.reads_files
-def check(files: tuple[str, ...], strict: bool, as_json: bool, load: Loader) -> None:
+def check(
+    files: tuple[str, ...], arithmetic: str | None, strict: bool, as_json: bool, load: Loader
+) -> None:
     """Find mistakes in recipes and models. Errors fail the check; warnings do not."""
     from chef.reports.check import check
 
     findings: list[Finding] = []
     for file in files:
         try:
-            found = check(load(file))
+            found = check(load(file), arithmetic)
         except ChefError as error:
             found = list(error.findings) or [Finding("error", "unreadable", str(error))]
             if not as_json:

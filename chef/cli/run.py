@@ -10,16 +10,28 @@ import click
 from chef.cli import common
 from chef.cli.common import FILE, Command, Loader
 from chef.errors import ChefError, printable
+from chef.limits import MAX_ITERATIONS
+from chef.ops.arithmetic import ARITHMETICS
 
 if TYPE_CHECKING:
     from chef.arrays import Array
 
 _PRINTED_VALUES = 200
 
+ARITHMETIC = click.Choice(list(ARITHMETICS), case_sensitive=False)
+
+iterations_option = click.option(
+    "--max-iterations",
+    type=click.IntRange(0),
+    default=MAX_ITERATIONS,
+    show_default=True,
+    metavar="N",
+    help="Limit on the work of loops and calls.",
+)
 arithmetic_option = click.option(
     "--arithmetic",
-    type=click.Choice(["litert", "tflm"]),
-    help="Round as LiteRT or as TFLite Micro does.  [default: litert]",
+    type=ARITHMETIC,
+    help="Whose results to give.  [default: litert; circle for a Circle model]",
 )
 
 
@@ -33,7 +45,7 @@ arithmetic_option = click.option(
 @click.option("--signature", metavar="KEY", help="Run this signature, and use its names.")
 @arithmetic_option
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all cores]")
-@click.option("--max-iterations", type=click.IntRange(0), metavar="N", help="Limit on loop passes.")
+@iterations_option
 @common.reads_files
 def run(
     file: str,
@@ -43,34 +55,38 @@ def run(
     signature: str | None,
     arithmetic: str | None,
     threads: int | None,
-    max_iterations: int | None,
+    max_iterations: int,
     load: Loader,
 ) -> None:
-    """Run a model or recipe in the NumPy interpreter. A model with errors is refused."""
+    """Run a model or recipe in the NumPy interpreter, unless it has no clear meaning."""
     if threads:
         common.limit_blas_threads(threads)
+    from chef.analysis.validator import blocking
     from chef.interpreter.inputs import input_tensors, inputs_from_files, seeded_inputs
     from chef.interpreter.interpreter import Interpreter
-    from chef.ops.node import MAX_ITERATIONS
-    from chef.recipe.labels import labels_of
+    from chef.model.labels import unique_names
     from chef.reports.check import check
     from chef.values.array_files import write_npz
 
     if output and not output.lower().endswith(".npz"):
         raise click.UsageError("the output's extension must be .npz")
     model = load(file)
-    if errors := [finding for finding in check(model) if finding.severity == "error"]:
-        raise ChefError.of(errors)
+    findings = check(model, arithmetic)
+    if blocking(findings):
+        raise ChefError.of(findings)
+    if findings:
+        common.say(ChefError.of(findings))
     interpreter = Interpreter(
         model,
         threads,
-        arithmetic=arithmetic or "litert",
+        arithmetic=arithmetic,
         signature=signature,
+        seed=load.seed,
         max_bytes=load.max_bytes,
-        max_iterations=MAX_ITERATIONS if max_iterations is None else max_iterations,
+        max_iterations=max_iterations,
     )
     graph = interpreter.graph
-    labels = labels_of(graph)
+    labels = unique_names(graph.tensors)
     public = {
         index: name
         for entry in model.signatures
@@ -88,8 +104,7 @@ def run(
         keys = [(signature and public.get(index)) or labels[index] for index in graph.outputs]
         results = dict(zip(keys, interpreter.run(values)))
     if output:
-        common.refuse_overwriting(output, inputs)
-        common.write_files({output: functools.partial(write_npz, results)}, model)
+        common.write_files({output: functools.partial(write_npz, results)})
     else:
         for name, value in results.items():
             common.show(_described(name, value))

@@ -7,15 +7,12 @@ import numpy as np
 
 from chef import files
 from chef.arrays import Array
-from chef.errors import ChefError, did_you_mean, printable, quoted
+from chef.errors import ChefError, LimitError, did_you_mean, printable, quoted
+from chef.limits import MAX_BYTES
 from chef.model import Graph, Tensor, dtypes
-from chef.ops.node import MAX_BYTES
+from chef.ops.operands import Range, Role
+from chef.ops.registry import definition_of
 from chef.values import array_files, random_values
-
-Range = tuple[float, float]
-
-_MOVE_VALUES = {"PAD", "PADV2", "MIRROR_PAD"}
-_COMPUTE = {"ADD", "SUB", "MUL", "DIV", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "MINIMUM", "CAST"}
 
 
 def seeded_inputs(
@@ -25,7 +22,10 @@ def seeded_inputs(
     tensors = input_tensors(graph)
     size = sum(math.prod(t.shape or ()) * t.dtype.itemsize for t in tensors if t.dtype)
     if size > max_bytes:
-        raise ChefError(f"the inputs need {size:,} bytes, over the limit of {max_bytes:,}")
+        raise LimitError(
+            f"the inputs need {size:,} bytes, over the limit of {max_bytes:,} (max_bytes)",
+            "too-large",
+        )
     ranges = value_ranges(graph, float_range)
     return [_seeded(t, *ranges[i], f"{key}/input {i}") for i, t in enumerate(tensors)]
 
@@ -41,21 +41,23 @@ def input_tensors(graph: Graph) -> list[Tensor]:
 
 def value_ranges(graph: Graph, float_range: Range) -> list[Range]:
     """For each input, the lowest and highest value that suits what the graph does with it."""
-    uses: dict[int, set[tuple[str | int, int]]] = {index: set() for index in graph.inputs}
+    uses: dict[int, set[tuple[Role | None, bool]]] = {index: set() for index in graph.inputs}
     for operator in graph.operators:
         for position, index in enumerate(operator.inputs):
             if index in uses:
-                uses[index].add((operator.type, position))
+                definition = definition_of(operator)
+                operand = definition.operand(position) if definition else None
+                uses[index].add(
+                    (operand.role if operand else None, bool(definition and definition.exact))
+                )
 
-    def suitable(tensor: Tensor, used: set[tuple[str | int, int]]) -> Range:
+    def suitable(tensor: Tensor, used: set[tuple[Role | None, bool]]) -> Range:
         limits = dtypes.integer_range(tensor.type)
         if limits is None:
             return (0, 1) if tensor.type == "BOOL" else float_range
-        paddings = any(type in _MOVE_VALUES and position == 1 for type, position in used)
-        if (limits[1] < 2**16 or all(type in _MOVE_VALUES for type, _ in used)) and not paddings:
-            return limits
-        # Wide integers that are not plainly data may be indices, sizes or divisors.
-        return (1, 100) if all(type in _COMPUTE for type, _ in used) else (0, 1)
+        if any(role in (Role.SHAPE, Role.AXIS, Role.INDEX) for role, _ in used):
+            return 0, 1
+        return limits if limits[1] < 2**16 or all(exact for _, exact in used) else (0, 1)
 
     return [suitable(t, uses[i]) for t, i in zip(input_tensors(graph), graph.inputs)]
 
@@ -95,8 +97,9 @@ def _keys(archive: array_files.Npz, names: Sequence[Sequence[str | None]]) -> li
     members = archive.members
     keys = []
     for position, choices in enumerate(names):
+        stored = [array_files.npz_key(name) for name in choices if name]
         sole = list(members) if len(members) == len(names) == 1 else []
-        key = next((k for k in [*choices, f"arr_{position}", *sole] if k in members), None)
+        key = next((k for k in [*stored, f"arr_{position}", *sole] if k in members), None)
         if key is None:
             wanted = next(filter(None, choices), f"arr_{position}")
             hint = did_you_mean(wanted, members) or f"; it has {quoted(list(members))}"

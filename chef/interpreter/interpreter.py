@@ -5,13 +5,20 @@ from typing import Any, overload
 
 import numpy as np
 
-from chef.analysis.structure import located, missing_kernel, reachable_graphs, refusal, tensor_name
+from chef.analysis.structure import call_findings, flow_findings
+from chef.analysis.validator import blocking
 from chef.arrays import Array
-from chef.errors import ChefError, did_you_mean, printable, quoted
-from chef.interpreter.program import Program, accepted_shape
+from chef.errors import ChefError, printable, quoted
+from chef.interpreter.entry import Entry
+from chef.interpreter.faults import invalid, located, refusal
+from chef.interpreter.program import Program
 from chef.kernels.threads import usable_cores
-from chef.model import Graph, Model, Signature, dtypes
-from chef.ops.node import ARITHMETICS, MAX_BYTES, MAX_ITERATIONS, Runtime, Settings, frozen
+from chef.limits import MAX_BYTES, MAX_ITERATIONS
+from chef.model import Graph, Model, Signature
+from chef.ops.arithmetic import Arithmetic, arithmetic_for
+from chef.ops.definition import Definition
+from chef.ops.registry import extended
+from chef.ops.settings import Session, Settings
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 
@@ -20,156 +27,149 @@ _ALWAYS_COPIED = 1 << 15
 
 
 def unsupported(model: Model) -> list[str]:
-    """Each operator, or operator and type, that has no kernel. No weights are read."""
-    missing = (missing_kernel(graph, op) for graph in model.graphs for op in graph.operators)
-    return sorted({name for name in missing if name})
+    """Why the interpreter would refuse the model, or one of its signatures; empty if it runs."""
+    reasons = set()
+    for key in {None, *(signature.key for signature in model.signatures if signature.graph)}:
+        try:
+            _Rehearsal(model, 1, signature=key)
+        except ChefError as error:
+            reasons.update([finding.message for finding in error.findings] or [str(error)])
+    return sorted(reasons)
 
 
 class Interpreter:
     """Runs a model's first graph, or the one that the signature with the key `signature` names.
 
-    `threads` defaults to the cores that the process may use. `arithmetic` is "litert" or "tflm".
-    `max_bytes` limits the computed tensors held at one time, and `max_iterations` the passes of
-    all loops in one run. Variables persist from run to run, until `reset`.
+    `threads` defaults to the cores that the process may use, and `arithmetic` to the usual one of
+    the model's format. `max_bytes` limits the memory of a run, and `max_iterations` the work of
+    its loops and calls. `seed` is for random operators that have none of their own. `definitions`
+    add operators, or replace ours. Variables persist from run to run, until `reset`, and all
+    signatures share them.
     """
+
+    _dry = False
 
     def __init__(
         self,
         model: Model,
         threads: int | None = None,
         *,
-        arithmetic: str = "litert",
+        arithmetic: Arithmetic | str | None = None,
         signature: str | None = None,
         max_bytes: int = MAX_BYTES,
         max_iterations: int = MAX_ITERATIONS,
+        seed: int = 0,
+        definitions: Iterable[Definition] = (),
     ) -> None:
         if not isinstance(model, Model):
             raise ChefError(f"Interpreter takes a Model from chef.load, not {type(model).__name__}")
-        if arithmetic not in ARITHMETICS:
-            raise ChefError(f"arithmetic is {' or '.join(ARITHMETICS)}, not {quoted(arithmetic)}")
-        self._model = model
-        self._runtime = Runtime()
-        settings = Settings(
+        self._model, self._lookup = model, extended(definitions)
+        self._session = Session()
+        self._settings = Settings(
+            arithmetic_for(arithmetic, model.format),
             usable_cores() if threads is None else _at_least(1, "threads", threads),
-            arithmetic,
             _at_least(0, "max_bytes", max_bytes),
             _at_least(0, "max_iterations", max_iterations),
-            self._runtime,
+            seed,
+            self._session,
         )
         if not model.graphs:
             raise located(model, (), "the model has no graph to run", "no-graph")
-        self._signature = None if signature is None else self._find_signature(signature)
-        root = self._signature.graph if self._signature else 0
-        with np.errstate(all="ignore"):
-            self._programs = {
-                number: Program(model, number, settings, called=number != root)
-                for number in reachable_graphs(model, root)
-            }
-        self._program = self._programs[root]
-        # Leaving the root out spares most interpreters a cycle that would keep weights alive.
-        self._runtime.graphs.update(item for item in self._programs.items() if item[0] != root)
-        self._refuse_what_cannot_run()
-        tensors = [self.graph.tensors[index] for index in self.graph.inputs]
-        self._accepted = [(tensor.dtype, accepted_shape(tensor)) for tensor in tensors]
+        self._programs: dict[int, Program] = {}
+        self._entries: dict[str | None, Entry] = {}
+        self._usual = self._entries[None] = self._entries[signature] = self._open(signature)
 
     @property
     def graph(self) -> Graph:
-        """The graph that runs."""
-        return self._program.graph
+        """The graph that runs, unless a run names another signature."""
+        return self._usual.graph
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self._settings.arithmetic
 
     @overload
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]: ...
+    def run(self, inputs: Mapping[str, Any], signature: str | None = None) -> dict[str, Array]: ...
     @overload
-    def run(self, inputs: Sequence[Any]) -> list[Array]: ...
-    def run(self, inputs: Inputs) -> list[Array] | dict[str, Array]:
+    def run(self, inputs: Sequence[Any], signature: str | None = None) -> list[Array]: ...
+    def run(self, inputs: Inputs, signature: str | None = None) -> list[Array] | dict[str, Array]:
         """A list in graph order gives a list; a dictionary by name gives a dictionary."""
+        entry = self._entry(signature)
         if isinstance(inputs, (list, tuple)):
-            return self._results(inputs, self._program.graph.outputs, keep=False)
-        named = self._named("output")
-        return dict(zip(named, self._results(inputs, named.values(), keep=False)))
+            return self._results(entry, inputs, entry.graph.outputs, keep=False)
+        try:
+            named = entry.named("output")
+        except ChefError as error:
+            raise self._error(str(error)) from None
+        return dict(zip(named, self._results(entry, inputs, named.values(), keep=False)))
 
-    def run_all(self, inputs: Inputs) -> dict[int, Array]:
+    def run_all(self, inputs: Inputs, signature: str | None = None) -> dict[int, Array]:
         """The graph's inputs, its variables and every tensor that it computes, by index."""
-        indices = sorted({*self.graph.inputs, *self._program.computed})
-        return dict(zip(indices, self._results(inputs, indices, keep=True)))
+        entry = self._entry(signature)
+        indices = sorted({*entry.graph.inputs, *entry.program.computed})
+        return dict(zip(indices, self._results(entry, inputs, indices, keep=True)))
 
     def reset(self) -> None:
-        """Puts every variable back to its start, so that CALL_ONCE runs again too."""
-        self._runtime.resources.clear()
-        self._runtime.called_once.clear()
+        """Puts every variable back to its start, so that initializers run again too."""
+        self._session.resources.clear()
+        self._session.state.clear()
         for program in self._programs.values():
             program.reset()
 
-    def _results(self, inputs: Inputs, wanted: Iterable[int], *, keep: bool) -> list[Array]:
-        given = inputs if isinstance(inputs, (list, tuple)) else self._in_order(inputs)
-        if len(given) != len(self._accepted):
-            names = ", ".join(tensor_name(self.graph, index) for index in self.graph.inputs[:20])
-            takes = f"{len(self._accepted)} input(s){names and f' ({names})'}"
-            raise self._error(f"the model takes {takes}, but got {len(given)}")
-        arguments = list(map(self._checked, range(len(given)), given))
-        self._runtime.iterations = 0
+    def _results(
+        self, entry: Entry, inputs: Inputs, wanted: Iterable[int], *, keep: bool
+    ) -> list[Array]:
+        try:
+            arguments = entry.arguments(inputs)
+        except ChefError as error:
+            raise self._error(str(error)) from None
+        session = self._session
+        if session.called:
+            session.iterations, session.called = 0, set()
         with np.errstate(all="ignore"):
-            values = self._program.run(arguments, keep=keep)
+            values = entry.program.run(arguments, session.fixed_bytes, keep=keep)
         owners: set[int] = set()
         return [_unshared(values[index], owners) for index in wanted]
 
-    def _checked(self, position: int, value: Any) -> Array:
-        dtype, shape = self._accepted[position]
-        if type(value) is not np.ndarray or value.dtype != dtype or dtype.kind == "O":
-            value = self._converted(self.graph.inputs[position], value)
-        if value.shape != shape and (
-            value.ndim != len(shape) or any(s not in (-1, n) for s, n in zip(shape, value.shape))
-        ):
-            name = tensor_name(self.graph, self.graph.inputs[position])
-            hint = " (-1 is any size)" if -1 in shape else ""
-            problem = f"must have the shape {list(shape)}{hint}, not {list(value.shape)}"
-            raise self._error(f"input {name} {problem}")
-        return frozen(value)
+    def _entry(self, key: str | None) -> Entry:
+        if key not in self._entries:
+            self._entries[key] = self._open(key)
+        return self._entries[key]
 
-    def _converted(self, index: int, value: Any) -> Array:
-        """Python's own numbers and lists take the input's type; an array must have it already."""
-        tensor, name = self.graph.tensors[index], tensor_name(self.graph, index)
-        if isinstance(value, np.ndarray | np.generic) and tensor.type != "STRING":
-            if value.dtype != tensor.dtype:
-                raise self._error(f"input {name} must be {tensor.dtype}, not {value.dtype}")
-            return np.asarray(value)
-        try:
-            return dtypes.convert(value, tensor.type)
-        except (ChefError, ValueError, TypeError, OverflowError) as error:
-            raise self._error(f"input {name}: {error}") from None
-
-    def _in_order(self, inputs: Any) -> list[Any]:
-        if not isinstance(inputs, Mapping):
-            raise self._error(f"inputs are a list or a dictionary, not {type(inputs).__name__}")
-        named = self._named("input")
-        for name in inputs:
-            if name not in named:
-                hint = did_you_mean(str(name), named) or f"; the inputs are {quoted([*named])}"
-                raise self._error(f"no input is named {quoted(name)}{hint}")
-        by_index = {named[name]: value for name, value in inputs.items()}
-        names = {index: quoted(name) for name, index in named.items()}
-        absent = [
-            names.get(index) or tensor_name(self.graph, index)
-            for index in self.graph.inputs
-            if index not in by_index
-        ]
-        if absent:
-            raise self._error(f"no value is given for input {', '.join(absent)}")
-        return [by_index[index] for index in self.graph.inputs]
-
-    def _named(self, side: str) -> dict[str, int]:
-        """The graph's inputs or outputs by name: the signature's names, or the tensors' own."""
-        indices = self.graph.inputs if side == "input" else self.graph.outputs
-        pairs = [(self.graph.tensors[index].name, index) for index in indices]
-        if self._signature:
-            pairs = self._signature.inputs if side == "input" else self._signature.outputs
-        named: dict[str, int] = {}
-        for name, index in pairs:
-            if index not in indices:
-                raise self._error(f"the signature's {quoted(name)} is no {side} of its graph")
-            if name is None or named.setdefault(name, index) != index:
-                raise self._error(f"the {side}s have no distinct names: give the inputs as a list")
-        return named
+    def _open(self, key: str | None) -> Entry:
+        """Prepares a signature's graph and all that it calls, or says why they cannot run."""
+        model = self._model
+        signature = None if key is None else self._find_signature(key)
+        root = signature.graph if signature else 0
+        reachable, findings = call_findings(model, [root])
+        new = [number for number in reachable if number not in self._programs]
+        findings += (finding for number in new for finding in flow_findings(model, number))
+        if errors := blocking(findings):
+            raise invalid(model, errors)
+        with np.errstate(all="ignore"):
+            programs = {
+                number: Program(
+                    model,
+                    number,
+                    self._settings,
+                    self._lookup,
+                    called=number != root,
+                    dry=self._dry,
+                )
+                for number in new
+            }
+        reasons = [reason for program in programs.values() for reason in program.unsupported]
+        inputs = (model.graphs[root].tensors[index] for index in model.graphs[root].inputs)
+        reasons += (f"an input of type {tensor.type}" for tensor in inputs if tensor.dtype is None)
+        if reasons:
+            raise refusal(model, reasons)
+        for program in programs.values():
+            if program.faults:
+                raise program.faults[0]
+        self._programs |= programs
+        # Leaving the root out spares most interpreters a cycle that would keep weights alive.
+        self._session.graphs.update((n, self._programs[n]) for n in reachable if n != root)
+        return Entry(self._programs[root], signature)
 
     def _find_signature(self, key: str) -> Signature:
         for signature in self._model.signatures:
@@ -181,20 +181,15 @@ class Interpreter:
         keys = ", ".join(quoted(signature.key) for signature in self._model.signatures)
         raise self._error(f"no signature is named {quoted(key)}; the model has {keys or 'none'}")
 
-    def _refuse_what_cannot_run(self) -> None:
-        reasons = [reason for program in self._programs.values() for reason in program.unsupported]
-        for index in self.graph.inputs:
-            if self.graph.tensors[index].dtype is None:
-                reasons.append(f"an input of type {self.graph.tensors[index].type}")
-        if reasons:
-            raise refusal(self._model, reasons)
-        for program in self._programs.values():
-            if program.faults:
-                raise program.faults[0]
-
     def _error(self, message: str) -> ChefError:
         file = self._model.origin.file
         return ChefError(f"{printable(file)}: {message}" if file else message)
+
+
+class _Rehearsal(Interpreter):
+    """Prepares every operator, but reads no weights and cannot run."""
+
+    _dry = True
 
 
 def _unshared(value: Array, owners: set[int]) -> Array:

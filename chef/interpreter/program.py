@@ -1,35 +1,56 @@
 """One graph, made ready to run."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from chef.analysis.structure import located, missing_kernel, tensor_name
+from chef.analysis.structure import tensor_name, unranked_inputs
+from chef.analysis.validator import SHAPE_FREE_CODES
 from chef.arrays import Array, Shape
-from chef.errors import ChefError, InvalidError, UnsupportedError
-from chef.interpreter.step import KERNEL_ERRORS, Step, size_in_bytes
+from chef.errors import ChefError, InvalidError, LimitError, UnsupportedError
+from chef.interpreter.faults import located, missing_kernel
+from chef.interpreter.step import Step, size_in_bytes
 from chef.model import Model, Tensor
 from chef.model.dtypes import is_array_shape
-from chef.ops.node import Settings, ValueNeededError, frozen, require_memory
-from chef.ops.registry import rule_for
+from chef.ops.definition import KERNEL_ERRORS
+from chef.ops.node import ValueNeededError
+from chef.ops.registry import Lookup
+from chef.ops.settings import Settings, frozen
+
+# So many steps count as one iteration. A loop's pass calls two graphs, so a call is half of one.
+_STEPS_AN_ITERATION = 4
+_LEAST_CALL = 0.5
+# Longer constants are weights, not shapes or indices.
+_LONGEST_TABLE = 1 << 12
 
 
 class Program:
-    """A graph's steps, its constants and its variable tensors.
+    """A graph's steps, its constants and its variable tensors. Its flow must be valid.
 
     Construction prepares every step that it can. What cannot run is left in `unsupported`, and
-    what is invalid in `faults`, so that the caller can report on all graphs at once.
+    what is invalid in `faults`, so that the caller can report on all graphs at once. A `dry` one
+    only finds those out: it neither copies weights nor computes with them.
     """
 
-    def __init__(self, model: Model, number: int, settings: Settings, *, called: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        number: int,
+        settings: Settings,
+        lookup: Lookup,
+        *,
+        called: bool,
+        dry: bool,
+    ) -> None:
         self._model, self._number, self._settings = model, number, settings
+        self._session, self._lookup, self._dry = settings.shared, lookup, dry
         self.graph = graph = model.graphs[number]
         self.unsupported: list[str] = []
         self.faults: list[BaseException] = []
         # The last slot stays None: it is what the index -1, an input left out, finds.
         self._fixed: list[Array | None] = [None] * (len(graph.tensors) + 1)
-        self._fixed_bytes = 0
         self._starts: dict[int, Array] = {}
         self._variables: dict[int, Array] = {}
         self._steps: list[Step] = []
@@ -37,8 +58,11 @@ class Program:
         self._shapes: dict[int, Shape] = {}
         # Tensors whose shape only a run will tell; until then the declared one stands in.
         self._unsure: set[int] = set()
+        self._given = set(graph.inputs)
+        self.unranked = unranked_inputs(model, number)
         for index in graph.inputs:
-            self._declare(index, sure=not called and -1 not in accepted_shape(graph.tensors[index]))
+            is_open = index in self.unranked or -1 in accepted_shape(graph.tensors[index])
+            self._declare(index, sure=not (called or is_open))
         for position in range(len(graph.operators)):
             self._add(position)
         for index in graph.outputs:
@@ -50,18 +74,29 @@ class Program:
         self._variables = dict(self._starts)
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        values = self.run(inputs)
+        """A graph's first call in a run is part of the model; each further one counts as work."""
+        session, held = self._session, self._session.held_bytes
+        values = self.run(inputs, held)
+        session.held_bytes = held
+        if self._number in session.called:
+            steps = sum([step.plan.work for step in self._steps if step.plan])
+            session.iterations += max(_LEAST_CALL, steps / _STEPS_AN_ITERATION)
+            if session.iterations > (limit := self._settings.max_iterations):
+                problem = f"loops and calls still run at the limit of {limit:,} iterations"
+                raise LimitError(f"{problem} (max_iterations)", "iteration-limit")
+        session.called.add(self._number)
         return [values[index] for index in self.graph.outputs]
 
-    def run(self, inputs: Sequence[Array], *, keep: bool = False) -> list[Any]:
+    def run(self, inputs: Sequence[Array], held: int, *, keep: bool = False) -> list[Any]:
         """Every tensor's value by index; unless `keep`, only the outputs are sure to be there."""
         values: list[Any] = self._fixed.copy()
         for index, value in self._variables.items():
             values[index] = value
         for index, value in zip(self.graph.inputs, inputs):
             values[index] = value
-        held = self._fixed_bytes
+        session = self._session
         for step in self._steps:
+            session.held_bytes = held
             try:
                 results = step.run([values[index] for index in step.inputs], held)
             except KERNEL_ERRORS as error:
@@ -90,18 +125,18 @@ class Program:
             if index >= 0 and index not in self._shapes:
                 self._require_source(index, path, operator.label)
         for index in operator.outputs:
-            if index in self._shapes and not graph.tensors[index].is_variable:
-                problem = f"writes tensor {tensor_name(graph, index)}, which already has a value"
-                self._fault(path, f"{operator.label}: {problem}", "written-twice")
-            elif graph.tensors[index].is_variable:
+            if graph.tensors[index].is_variable:
                 self._require_source(index, path, operator.label)
+            elif self._fixed[index] is not None:
+                name = tensor_name(graph, index)
+                self.unsupported.append(f"{operator.label}: it overwrites the constant {name}")
             self._declare(index, sure=False)
         self.computed += operator.outputs
-        rule = rule_for(operator)
-        if (missing := missing_kernel(graph, operator)) or rule is None:
+        definition = self._lookup(operator)
+        if (missing := missing_kernel(graph, operator, definition)) or definition is None:
             self.unsupported.append(missing or operator.label)
             return
-        step = Step(self._model, (self._number, position), rule, self._settings, self._fixed)
+        step = Step(self._model, (self._number, position), definition, self._settings, self._fixed)
         sure = self._unsure.isdisjoint(operator.inputs)
         try:
             if self._prepare(step, sure):
@@ -111,31 +146,32 @@ class Program:
         except UnsupportedError as error:
             self.unsupported.append(f"{operator.label}: {error}")
         except KERNEL_ERRORS as error:
-            if sure or getattr(error, "code", None) == "type-mismatch":
+            if sure or getattr(error, "code", None) in SHAPE_FREE_CODES:
                 self.faults.append(step.failure(error))
         self._steps.append(step)
 
     def _prepare(self, step: Step, sure: bool) -> bool:
         """Prepares a step. If all its inputs are constant, runs it for good and returns True."""
-        outputs, rule = step.operator.outputs, step.rule
+        outputs, definition = step.operator.outputs, step.definition
         plan = step.prepare([self._shapes.get(index) for index in step.inputs])
-        if rule.stateful:
+        if definition.stateful:
             return False
         self._shapes.update(zip(outputs, plan.output_shapes))
         if sure:
             self._unsure.difference_update(outputs)
         if (
             any(index >= 0 and self._fixed[index] is None for index in step.inputs)
-            or any(index in self._starts for index in outputs)
-            or rule.updates
+            or any(index in self._starts or index in self._given for index in outputs)
+            or definition.updates
             or self.unsupported
             or self.faults
+            or (self._dry and plan.work > 1)
         ):
             return False
-        results = step.run([self._fixed[index] for index in step.inputs], self._fixed_bytes)
+        results = step.run([self._fixed[index] for index in step.inputs], self._session.fixed_bytes)
         for index, value in zip(outputs, results):
             self._fixed[index] = frozen(value)
-            self._fixed_bytes += value.nbytes
+            self._session.fixed_bytes += value.nbytes
         return True
 
     def _require_source(self, index: int, path: tuple[str | int, ...], reader: str) -> None:
@@ -166,19 +202,18 @@ class Program:
             raise UnsupportedError("has its data in an external buffer")
         if tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
             raise UnsupportedError("is compressed")
-        stored = tensor.buffer is not None
-        if not (stored or tensor.is_variable or tensor.sparsity or 0 in shape):
-            raise InvalidError("has no data, and nothing before writes it", "unproduced")
         if tensor.dtype is None:
             raise UnsupportedError(f"is {tensor.type}")
         if not is_array_shape(shape):
             raise InvalidError(f"cannot have the shape {list(shape)}", "data-size")
+        if self._dry and (tensor.is_variable or math.prod(shape) > _LONGEST_TABLE):
+            return np.broadcast_to(np.zeros((), tensor.dtype), shape)
         data = tensor.data
         if data is not None and tensor.sparsity is None:
             # Old converters leave data unaligned, which slows NumPy down and keeps BLAS out.
             return data if data.flags.aligned else data.copy()
-        self._fixed_bytes += size_in_bytes(tensor.type, [size or 1 for size in shape])
-        require_memory(self._fixed_bytes, self._settings)
+        self._session.fixed_bytes += size_in_bytes(tensor.type, [size or 1 for size in shape])
+        self._settings.require_memory(self._session.fixed_bytes)
         if tensor.sparsity:
             return tensor.sparsity.densify(
                 np.empty(0, tensor.dtype) if data is None else data, shape

@@ -6,15 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chef.analysis.structure import located, refusal, tensor_name
+from chef.analysis.operator_faults import type_fault
+from chef.analysis.structure import tensor_name
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.interpreter.faults import located, refusal
 from chef.model import Model, Tensor, dtypes
-from chef.ops.node import Node, Settings, Spec, ValueNeededError, frozen, require_memory
-from chef.ops.registry import Kernel, Rule
+from chef.ops.definition import Definition
+from chef.ops.node import Node, Spec, ValueNeededError
+from chef.ops.settings import Settings, frozen
+from chef.ops.support import MISREAD, Kernel
 
-# What NumPy raises on sizes and values that no rule foresaw.
-KERNEL_ERRORS = (ChefError, ArithmeticError, LookupError, MemoryError, TypeError, ValueError)
+# A step of a small graph takes about as long as this many values, or multiply-adds, do.
+_VALUES_A_STEP = 1 << 10
+_MULTIPLY_ADDS_A_STEP = 1 << 17
 
 
 class Plan(NamedTuple):
@@ -24,7 +29,10 @@ class Plan(NamedTuple):
     input_shapes: list[Shape | None]
     watched: tuple[tuple[int, bytes], ...]
     output_shapes: list[Shape]
-    output_bytes: int
+    # Of its outputs and its temporaries.
+    bytes: int
+    # In steps of a small graph.
+    work: int
 
 
 def size_in_bytes(type: dtypes.TypeName, shape: Sequence[int]) -> int:
@@ -37,22 +45,22 @@ class Step:
 
     __slots__ = (
         *("_fixed", "_model", "_place", "_settings"),
-        *("frees", "inputs", "operator", "plan", "rule", "targets"),
+        *("frees", "inputs", "operator", "plan", "definition", "targets"),
     )
 
     def __init__(
         self,
         model: Model,
         place: tuple[int, int],
-        rule: Rule,
+        definition: Definition,
         settings: Settings,
         fixed: list[Array | None],
     ) -> None:
         self._model, self._place, self._settings, self._fixed = model, place, settings, fixed
         self.operator = model.graphs[place[0]].operators[place[1]]
-        self.rule = rule
+        self.definition = definition
         self.inputs = self.operator.inputs
-        updated = [self.inputs[p] for p in rule.updates if p < len(self.inputs)]
+        updated = [self.inputs[p] for p in definition.updates if p < len(self.inputs)]
         self.targets = self.operator.outputs + updated
         self.frees: list[int] = []
         self.plan: Plan | None = None
@@ -67,7 +75,7 @@ class Step:
             or (plan.watched and any(arguments[p].tobytes() != raw for p, raw in plan.watched))
         ):
             plan = self.prepare(shapes, arguments)
-        require_memory(held_bytes + plan.output_bytes, self._settings)
+        self._settings.require_memory(held_bytes + plan.bytes)
         results = plan.kernel(*arguments)
         if type(results) is np.ndarray:
             return [results]
@@ -76,7 +84,7 @@ class Step:
         return [np.asarray(results)]
 
     def prepare(self, shapes: list[Shape | None], arguments: list[Any] | None = None) -> Plan:
-        """Without `arguments`, a rule that needs a run-time value raises ValueNeededError."""
+        """Without `arguments`, a definition that needs a run-time value raises ValueNeededError."""
         graph = self._model.graphs[self._place[0]]
         values = [self._fixed[index] for index in self.inputs]
         declared = [graph.tensors[index] for index in self.operator.outputs]
@@ -86,10 +94,12 @@ class Step:
                 None if shape is None else _spec(graph.tensors[index], shape, value)
                 for index, shape, value in zip(self.inputs, shapes, values)
             ]
-            node = Node(self._model, graph, self.operator, inputs, [*map(Spec.of, declared)])
+            node = Node(
+                self._model, graph, self.operator, inputs, [*map(Spec.of, declared)], self._settings
+            )
             try:
-                output_shapes, output_bytes = self._infer(node)
-                kernel = self.rule.prepare(node, self._settings)
+                size, work = self._validate(node)
+                kernel = self.definition.kernel(node)
             except ValueNeededError as error:
                 if arguments is None or values[error.position] is not None:
                     raise
@@ -97,24 +107,34 @@ class Step:
                 value = values[error.position] = frozen(arguments[error.position].copy())
                 watched.append((error.position, value.tobytes()))
             else:
-                self.plan = Plan(kernel, shapes, tuple(watched), output_shapes, output_bytes)
+                results = [spec.shape for spec in node.outputs if spec]
+                self.plan = Plan(kernel, shapes, tuple(watched), results, size, work)
                 return self.plan
 
-    def _infer(self, node: Node) -> tuple[list[Shape], int]:
-        """Gives the node's outputs their inferred shapes; returns those, and their size."""
-        outputs, size = [], 0
-        for index, inferred in zip(self.operator.outputs, self.rule.output_specs(node)):
+    def _validate(self, node: Node) -> tuple[int, int]:
+        """Gives the node's outputs their inferred shapes; returns its bytes and its work."""
+        definition, outputs = self.definition, []
+        for index, inferred in zip(self.operator.outputs, definition.output_specs(node)):
             tensor = node.graph.tensors[index]
-            if tensor.type != inferred.type:
+            if problem := type_fault(self.operator, tensor, inferred):
                 name = tensor_name(node.graph, index)
-                problem = f"gives {inferred.type}, but its output {name} is {tensor.type}"
-                raise InvalidError(problem, "type-mismatch")
+                raise InvalidError(f"tensor {name} {problem}", "type-mismatch")
             outputs.append(Spec(tensor.type, tuple(inferred.shape), tensor.quant))
-            if not self.rule.stateful:
-                size += size_in_bytes(tensor.type, inferred.shape)
-        require_memory(size, self._settings)
         node.outputs = outputs
-        return [spec.shape for spec in outputs], size
+        for objection in definition.objections(node):
+            if objection.code == MISREAD:
+                raise UnsupportedError(objection.message)
+        if definition.stateful:
+            return 0, 1
+        size = sum([size_in_bytes(spec.type, spec.shape) for spec in outputs])
+        size += definition.scratch_bytes(node)
+        self._settings.require_memory(size)
+        values = max(
+            [math.prod(spec.shape) for spec in (*node.inputs, *outputs) if spec and not spec.load],
+            default=0,
+        )
+        products = definition.multiply_adds(node) if definition.multiply_adds else 0
+        return size, 1 + values // _VALUES_A_STEP + products // _MULTIPLY_ADDS_A_STEP
 
     def failure(self, error: BaseException) -> BaseException:
         """The error as a user should see it: with the file and the operator."""

@@ -14,8 +14,10 @@ from chef.errors import InvalidError, UnsupportedError, quoted
 from chef.kernels import arguments
 from chef.kernels.argmax_pool import ARGMAX_DTYPES, argmax_pool, require_indices_fit
 from chef.kernels.geometry.pads import MIRROR_SKIPS, padded_shape
-from chef.kernels.geometry.pools import INT32_MAX, POOL_DTYPES, Geometry, place_pool, require_image
+from chef.kernels.geometry.pools import POOL_DTYPES, place_pool, require_image
+from chef.kernels.geometry.windows import Geometry
 from chef.kernels.numerics.activation import ACTIVATIONS, clamp_bounds, real_bounds
+from chef.kernels.numerics.fixed_point import INT32_MAX
 from chef.kernels.tiled import Pool, pooling
 from chef.kernels.tiled.padding import plan_pad
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError
-from chef.kernels.geometry.pools import INT32_MAX, POOL_DTYPES, Geometry, trimmed
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.pools import POOL_DTYPES, trimmed
+from chef.kernels.geometry.windows import Geometry, Window
+from chef.kernels.numerics.fixed_point import INT32_MAX
 
 ARGMAX_DTYPES = (*POOL_DTYPES, "float16", "float64", "uint16", "int32", "int64")
 _BAND_CELLS = 1 << 16
@@ -66,14 +67,10 @@ def _slide(values: Array, positions: Array, window: Window) -> tuple[Array, Arra
     """The first maximum of each window along axis 0, with its position."""
     first = _first_cells(window)
     best, winners = values[first], positions[first]
-    for shift in range(1 - window.before, window.filter - window.before):
-        start = max(0, -(shift // window.stride))
-        stop = min(window.outputs, (window.length - 1 - shift) // window.stride + 1)
-        if start < stop:
-            taps = slice(start * window.stride + shift, None, window.stride)
-            rivals = values[taps][: stop - start]
-            better = rivals > best[start:stop]
-            np.maximum(best[start:stop], rivals, out=best[start:stop])
-            # Arithmetic, because a masked copy mispredicts a branch for every other cell.
-            winners[start:stop] += better * (positions[taps][: stop - start] - winners[start:stop])
+    for _, outputs, cells in window.landings():
+        rivals = values[cells]
+        better = rivals > best[outputs]
+        np.maximum(best[outputs], rivals, out=best[outputs])
+        # Arithmetic, because a masked copy mispredicts a branch for every other cell.
+        winners[outputs] += better * (positions[cells] - winners[outputs])
     return best, winners

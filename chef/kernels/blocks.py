@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from chef.arrays import Array
-
-Edges = Sequence[tuple[int, int]]
+from chef.kernels.geometry.pads import Margins
 
 
 def space_to_depth(x: Array, block: int) -> Array:
@@ -23,13 +22,13 @@ def depth_to_space(x: Array, block: int) -> Array:
     return cells.reshape(batch, height * block, width * block, depth // block**2)
 
 
-def space_to_batch(x: Array, block: Sequence[int], paddings: Edges, fill: int) -> Array:
+def space_to_batch(x: Array, block: Sequence[int], paddings: Margins, fill: int) -> Array:
     others = [(0, 0)] * (x.ndim - 1 - len(block))
     padded = np.pad(x, [(0, 0), *paddings, *others], constant_values=fill)
     return np.concatenate([padded[phase] for phase in _phases(block)])
 
 
-def batch_to_space(x: Array, block: Sequence[int], crops: Edges) -> Array:
+def batch_to_space(x: Array, block: Sequence[int], crops: Margins) -> Array:
     count = math.prod(block)
     space = [size * factor for size, factor in zip(x.shape[1:], block)]
     whole = np.empty((len(x) // count, *space, *x.shape[1 + len(block) :]), x.dtype)

@@ -1,20 +1,27 @@
-"""What an operator's rule gets to see: one operator, with all that is known of its operands."""
+"""What a definition gets to see: one operator, with all that is known of its operands."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from chef.arrays import Array
+from chef.arrays import Array, Shape
 from chef.errors import InvalidError, UnsupportedError
-from chef.model import Graph, Model, Operator, Options, Quantization, Tensor
+from chef.limits import MAX_ITERATIONS as MAX_ITERATIONS
+from chef.model import Graph, Model, Operator, Options, Quantization, Tensor, flex
 from chef.model.dtypes import TypeName
+from chef.ops.arithmetic import ARITHMETICS as _NAMES
+from chef.ops.arithmetic import Arithmetic
+from chef.ops.settings import Settings
 from chef.schema.formats import OPERATORS
+
+ARITHMETICS = tuple(_NAMES)
+_USUAL = Settings()
 
 
 class Spec(NamedTuple):
     """A tensor's type, shape and quantization; and a way to its value, if that is known."""
 
     type: TypeName
-    shape: tuple[int, ...]
+    shape: Shape
     quant: Quantization | None = None
     load: Callable[[], Array | None] | None = None
 
@@ -24,54 +31,8 @@ class Spec(NamedTuple):
         return cls(tensor.type, tuple(tensor.shape or ()), tensor.quant, load)
 
 
-ARITHMETICS = ("litert", "tflm")
-MAX_BYTES = 4 << 30
-MAX_ITERATIONS = 1_000_000
-
-
-class Runtime:
-    """What the graphs of one interpreter share: a way to call each other, and their variables."""
-
-    def __init__(self) -> None:
-        self.graphs: dict[int, Callable[[Sequence[Array]], list[Array]]] = {}
-        self.handles: dict[tuple[str, str], int] = {}
-        self.resources: dict[int, Array] = {}
-        self.called_once: set[int] = set()
-        # Of all the loops of the current run.
-        self.iterations = 0
-
-
-class Settings(NamedTuple):
-    """How the interpreter was asked to run."""
-
-    threads: int = 1
-    arithmetic: str = "litert"
-    max_bytes: int = MAX_BYTES
-    max_iterations: int = MAX_ITERATIONS
-    runtime: Runtime | None = None
-
-    @property
-    def shared(self) -> Runtime:
-        if self.runtime is None:
-            raise UnsupportedError("it runs only within an interpreter")
-        return self.runtime
-
-
-def require_memory(needed: int, settings: Settings) -> None:
-    if needed > settings.max_bytes:
-        problem = f"needs {needed:,} bytes, over the limit of {settings.max_bytes:,} (max_bytes)"
-        raise InvalidError(problem, "too-large")
-
-
-def frozen(values: Array) -> Array:
-    """A view that no kernel can write to, and that is copied before a caller gets it."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
-
-
 class ValueNeededError(UnsupportedError):
-    """The rule needs the value of an input that is known only at run time."""
+    """The definition needs the value of an input that is known only at run time."""
 
     def __init__(self, position: int) -> None:
         super().__init__(f"its output shape depends on the value of input {position}")
@@ -86,7 +47,7 @@ class Node:
     kernel is prepared, they have the declared type and quantization and the inferred shape.
     """
 
-    __slots__ = ("graph", "inputs", "model", "operator", "outputs")
+    __slots__ = ("graph", "inputs", "model", "operator", "outputs", "settings")
 
     def __init__(
         self,
@@ -95,12 +56,35 @@ class Node:
         operator: Operator,
         inputs: Sequence[Spec | None],
         outputs: Sequence[Spec | None],
+        settings: Settings = _USUAL,
     ) -> None:
         self.model = model
         self.graph = graph
         self.operator = operator
         self.inputs = inputs
         self.outputs = outputs
+        self.settings = settings
+
+    @classmethod
+    def declared(cls, model: Model, graph: Graph, operator: Operator) -> "Node":
+        """With its operands as the graph declares them. Those that it lacks count as left out."""
+        inputs, outputs = (
+            [Spec.of(graph.tensors[i]) if 0 <= i < len(graph.tensors) else None for i in side]
+            for side in (operator.inputs, operator.outputs)
+        )
+        return cls(model, graph, operator, inputs, outputs)
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.settings.arithmetic
+
+    @property
+    def custom_options(self) -> dict[str, Any]:
+        """A custom operator's options, which must be a FlexBuffer map."""
+        values = flex.read_map(bytes(self.operator.custom_options or b""))
+        if values is None:
+            raise InvalidError("its custom options are not a FlexBuffer map")
+        return values
 
     @property
     def options(self) -> Any:

@@ -1,25 +1,60 @@
-"""The operator versions that LiteRT's converter writes for pools and pads."""
+"""Operator versions: which one an operator needs, and which ones each release loads."""
 
-from chef.model import Graph, Operator
-from chef.model.dtypes import TypeName
+import functools
+import os
+from typing import NamedTuple
 
-_BY_INTEGER_TYPE: dict[TypeName, int] = {"INT8": 2, "INT16": 3}
-_BY_PAD_TYPE: dict[TypeName, int] = {"BOOL": 5, "FLOAT8_E4M3FN": 6, "FLOAT8_E5M2": 6}
-_CONSTANT_PADS = ("PAD", "PADV2")
-_KNOWN = (*_CONSTANT_PADS, "MIRROR_PAD", "MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
+from chef import schema
+from chef.model import Graph, Model, Operator
+from chef.ops.definition import KERNEL_ERRORS
+from chef.ops.node import Node
+from chef.ops.registry import definition_of
+
+
+class Versions(NamedTuple):
+    """`highest` has an entry for each LiteRT release; `releases` are TensorFlow's."""
+
+    lowest: int
+    highest: tuple[int, ...]
+    releases: tuple[str, ...]
+
+    def release_of(self, version: int) -> str | None:
+        """The TensorFlow release that brought a version; None if none has yet."""
+        position = max(version - self.lowest, 0)
+        return self.releases[position] if position < len(self.releases) else None
+
+
+@functools.cache
+def known_versions() -> dict[str, Versions]:
+    path = os.path.join(os.path.dirname(schema.__file__), "versions.tsv")
+    with open(path, encoding="utf-8") as file:
+        rows = [line.split() for line in file if not line.startswith("#")]
+    return {
+        name: Versions(int(lowest), (int(older), int(newer)), tuple(releases))
+        for name, lowest, older, newer, *releases in rows
+    }
 
 
 def required_version(operator: Operator, graph: Graph) -> int | None:
-    """The lowest version that admits the operator's input; None where that is not known."""
-    position = operator.inputs[0] if operator.inputs else -1
-    if operator.type not in _KNOWN or not 0 <= position < len(graph.tensors):
+    """The version that the converter would write; None where that is not known."""
+    definition = definition_of(operator)
+    try:
+        return (
+            definition.version(Node.declared(Model([graph]), graph, operator))
+            if definition
+            else None
+        )
+    except KERNEL_ERRORS:
         return None
-    if operator.type == "L2_POOL_2D":
-        return 1
-    data = graph.tensors[position]
-    if operator.type in _CONSTANT_PADS:
-        if data.type in _BY_PAD_TYPE:
-            return _BY_PAD_TYPE[data.type]
-        if len(data.shape or ()) > 4:
-            return 4
-    return _BY_INTEGER_TYPE.get(data.type, 1)
+
+
+def oldest_runtime(model: Model) -> str | None:
+    """The first TensorFlow release that loads every builtin operator; None if none does."""
+    releases = []
+    for operator in (operator for graph in model.graphs for operator in graph.operators):
+        if operator.custom_code is None:
+            versions = known_versions().get(str(operator.type))
+            releases.append(versions and versions.release_of(operator.version))
+    if not all(releases):
+        return None
+    return max(filter(None, releases), key=lambda r: [*map(int, r.split("."))], default="1.5.0")

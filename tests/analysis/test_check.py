@@ -59,7 +59,7 @@ def findings(operands, operations=TANH, more=""):
         (
             "warning",
             "bad-quantization",
-            1,
+            2,
             (
                 ", ".join(int8(n, f"{{scale: {s}, zero_point: 0}}") for n, s in ("x1", "y2")),
                 "{type: MaxPool2D, input: x, output: y}",
@@ -107,6 +107,7 @@ def test_errors_in_what_litert_runs_are_real_faults():
     assert errors == {
         ("add_quantized", "type-mismatch"),  # a FLOAT32 tensor between two UINT8 additions
         ("Logistic_U8_000", "bad-quantization"),  # UINT8 with the zero point -128
+        ("keyword_scrambled_8bit", "runtime-misreads"),  # an SVDF state that it reads as 16-bit
         ("Net_Dangle_001", "unproduced"),  # an output that nothing writes
     }
 

@@ -150,13 +150,13 @@ def test_graphs_that_never_run_may_hold_anything():
 @pytest.mark.parametrize(
     ("part", "field", "value", "message"),
     [
-        ("operators 0", "inputs", [9], r"operators\[0\].*ABS: refers to tensor 9"),
-        ("operators 0", "outputs", [-1], "ABS: refers to tensor -1"),
+        ("operators 0", "inputs", [9], r"operators\[0\].*no tensor 9"),
+        ("operators 0", "outputs", [-1], "no tensor -1"),
         ("operators 0", "inputs", [-1], "ABS: input 0 is required"),
         ("operators 0", "inputs", [0, 0], r"ABS: takes 1 input\(s\), but has 2"),
-        ("operators 0", "inputs", [3], "ABS: tensor 'y' has no data, and nothing before writes"),
-        ("operators 1", "outputs", [1], "ADD: writes tensor 'a', which already has a value"),
-        ("tensors 3", "type", "INT32", "ADD: .*FLOAT32.*INT32"),
+        ("operators 0", "inputs", [3], "'y' is used before operator 2 makes it"),
+        ("operators 1", "outputs", [1], "'a' is already the output of operator 0"),
+        ("tensors 3", "type", "INT32", "declared INT32, but ADD gives FLOAT32"),
         ("tensors 4", "buffer", Buffer(b"123"), "ADD: tensor 'c' holds 3 bytes"),
         ("tensors 4", "extra", {"external_buffer": 1}, "ADD: tensor 'c' .* external buffer"),
         ("tensors 0", "shape", (2**31 - 1,) * 2, "ABS: needs .* bytes, over the limit"),

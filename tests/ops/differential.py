@@ -10,7 +10,7 @@ import chef
 from chef.model import Quantization, Tensor
 from chef.model.dtypes import convert, dtype_of, integer_range, type_of
 from chef.ops.node import Node, Spec
-from chef.ops.registry import all_rules
+from chef.ops.registry import all_definitions
 from chef.transforms.builder import Builder
 from tests.ops.graphs import schema_options
 from tests.support import run_litert
@@ -53,7 +53,7 @@ def trials(count):
 
 def each_type(*operators, where=lambda operator, type: True):
     """Run a test for these operators, with every type that their rules claim."""
-    pairs = [(name, type) for name in operators for type in all_rules()[name].types]
+    pairs = [(name, type) for name in operators for type in all_definitions()[name].types]
     return pytest.mark.parametrize(("operator", "type"), [pair for pair in pairs if where(*pair)])
 
 
@@ -135,7 +135,7 @@ def node_of(operator, inputs, outputs, declared=True, **options):
 def infer(operator, inputs, count=1, **options):
     """The outputs of an operator in a recipe that does not declare them."""
     node = node_of(operator, inputs, ["FLOAT32"] * count, declared=False, **options)
-    return all_rules()[operator].output_specs(node)
+    return all_definitions()[operator].output_specs(node)
 
 
 def run(type, inputs, outputs, **options):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -134,10 +136,25 @@ def test_an_empty_batch():
         ((3, 1, 4), 3, {}, "filter must have rank 4"),
         ((3, 1, 1, 4), 2, {}, "bias has 2 values for 3"),
         ((3, 1, 1, 4), 3, {"stride_h": 0}, "stride height is 0"),
-        ((3, 3, 3, 4), 3, {"dilation_h_factor": 2**30}, "max_bytes"),
     ],
 )
 def test_refusals(filters, bias, options, message):
     inputs = [np.zeros(shape, np.float32) for shape in ((1, 4, 4, 4), filters, bias)]
     with pytest.raises(chef.ChefError, match=f"CONV_2D: .*{message}"):
         run("CONV_2D", inputs, "FLOAT32", **{"stride_h": 1, "stride_w": 1} | options)
+
+
+@pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_memory_does_not_grow_with_dilation(operator):
+    for rng in trials(60):
+        x = rng.normal(size=(1, *rng.integers(1, 9, 2), 2)).astype("f")
+        filters = Const(rng.normal(size=(1, *rng.integers(1, 6, 2), 2)).astype("f"))
+        bias = Const(np.ones(1 if operator == "CONV_2D" else 2, "f"))
+        options = {f"stride_{axis}": int(rng.integers(1, 5)) for axis in "hw"}
+        options |= {f"dilation_{axis}_factor": int(rng.choice([2, 3, 5, 9, 6000])) for axis in "hw"}
+        tracemalloc.start()
+        try:
+            assert_agrees(operator, [x, filters, bias], "FLOAT32", **options, **TOLERANCE)
+            assert tracemalloc.get_traced_memory()[1] < 2_000_000
+        finally:
+            tracemalloc.stop()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chef
-from chef.ops.registry import all_rules
+from chef.ops.registry import all_definitions
 from tests.ops.differential import (
     Fed,
     Out,
@@ -37,7 +37,7 @@ def test_equals_tflite_micro(operator, type):
             inputs = [Fed(np.maximum(x.values, x.quant.zero_point.astype(x.values.dtype)), x.quant)]
         elif operator in ("MEAN", "SUM"):
             inputs.append(ints(1))
-        elif all_rules()[operator].inputs == 2:
+        elif len(all_definitions()[operator].inputs) == 2:
             inputs.append(random_operand(rng, "INT8" if operator == "PRELU" else type, SHAPE))
         (spec,) = infer(operator, inputs, **options)
         output = Out(type, spec.quant or random_quant(rng, type), spec.shape)

@@ -7,8 +7,8 @@ from flatbuffers import flexbuffers
 import chef
 from chef.errors import InvalidError, UnsupportedError
 from chef.model import Buffer, Graph, Model, Operator, Quantization, Tensor
-from chef.ops.node import Node, Settings, Spec, ValueNeededError
-from chef.ops.registry import rule_for
+from chef.ops.node import Node, Spec, ValueNeededError
+from chef.ops.registry import definition_of
 from chef.ops.versions import required_version
 from tests.ops.differential import Const, Fed, Out, build
 
@@ -28,7 +28,7 @@ def node_of(model, declared=True):
 
 def infer(model, declared=True):
     node = node_of(model, declared)
-    return rule_for(node.operator).output_specs(node)
+    return definition_of(node.operator).output_specs(node)
 
 
 def pool(type="FLOAT32", shape=(1, 4, 5, 2), quant=None, op="AVERAGE_POOL_2D", out=None, **options):
@@ -53,7 +53,7 @@ def argmax(content=None, index_type="INT32", **changes):
 
 def test_undeclared_outputs_get_the_type_and_quantization_of_the_input():
     model = pool("INT8", quant=QUANT, stride_w=2, fused_activation_function="RELU6")
-    assert infer(model, declared=False) == [Spec("INT8", (1, 3, 2, 2), QUANT)]
+    assert [*infer(model, declared=False)] == [Spec("INT8", (1, 3, 2, 2), QUANT)]
     assert infer(pad(), declared=False) == [Spec("INT8", (6,), QUANT)]
     assert infer(argmax(), False) == [Spec("FLOAT32", (2, 1, 2, 1)), Spec("INT32", (2, 1, 2, 1))]
 
@@ -114,7 +114,7 @@ def test_a_valid_pool_without_a_kernel_is_inferred_but_not_prepared():
     assert infer(model)[0].shape == (1, 3, 4, 2)
     node = node_of(model)
     with pytest.raises(UnsupportedError, match="UINT8"):
-        rule_for(node.operator).prepare(node, Settings())
+        definition_of(node.operator).kernel(node)
 
 
 def test_paddings_given_at_run_time_are_read_and_checked_on_each_run():
@@ -149,7 +149,7 @@ def test_the_custom_argmax_operator_runs(with_batch, last):
         ("PAD", "INT16", 5, 4),
         ("PADV2", "BOOL", 5, 5),
         ("PADV2", "FLOAT8_E5M2", 5, 6),
-        ("ADD", "INT8", 4, None),
+        ("STABLEHLO_SORT", "INT8", 4, None),
     ],
 )
 def test_required_version(operator, type, rank, version):

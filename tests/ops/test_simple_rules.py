@@ -6,14 +6,13 @@ import pytest
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Options, Quantization
 from chef.model.dtypes import dtype_of
-from chef.ops.node import Settings
-from chef.ops.registry import all_rules
+from chef.ops.registry import all_definitions
 from tests.ops.differential import Const, Fed, Out, infer, ints, node_of, random_quant, run, trials
 
 SIMPLE = [
     name
-    for name, rule in all_rules().items()
-    if rule.infer.__module__.endswith("._simple") and not name.startswith("CUSTOM")
+    for name, rule in all_definitions().items()
+    if rule.types and not (rule.key[0] or rule.multiply_adds)
 ]
 QUANT = Quantization(0.5, 3)
 
@@ -104,10 +103,12 @@ def arbitrary_node(rng, operator):
         least, most = (limits, limits) if isinstance(limits, int) else limits
         return rng.integers(least, (most or 3) + 1)
 
-    rule = all_rules()[operator]
-    main = str(rng.choice([type for type in rule.types if type not in ("STRING", "INT4", "INT2")]))
+    rule = all_definitions()[operator]
+    main = str(
+        rng.choice([type for type in rule.types if type not in ("STRING", "INT4", "UINT4", "INT2")])
+    )
     shape, inputs = rng.integers(0, 4, rng.integers(5)), []
-    for _ in range(count(rule.inputs)):
+    for _ in range(count(rule.input_count)):
         type = str(rng.choice([main, main, main, "INT32", "INT32", "BOOL"]))
         values = rng.integers(-1, 3, [shape, shape, len(shape), (), 2][rng.integers(5)])
         stored = np.asarray(values).astype(dtype_of(type))
@@ -123,7 +124,7 @@ def arbitrary_node(rng, operator):
 
 @pytest.mark.parametrize("operator", SIMPLE)
 def test_arbitrary_operands_give_the_inferred_shape_or_a_chef_error(operator):
-    rule = all_rules()[operator]
+    rule = all_definitions()[operator]
     for rng in trials(30):
         node, arguments = arbitrary_node(rng, operator)
         try:
@@ -132,9 +133,9 @@ def test_arbitrary_operands_give_the_inferred_shape_or_a_chef_error(operator):
                 continue
             node.outputs = [s._replace(quant=s.quant or random_quant(rng, s.type)) for s in specs]
             with np.errstate(all="ignore"):
-                results = rule.prepare(node, Settings())(*arguments)
+                results = rule.kernel(node)(*arguments)
         except ChefError:
             continue
-        results = [*map(np.asarray, results if isinstance(results, list) else [results])]
+        results = [*map(np.asarray, results if isinstance(results, list | tuple) else [results])]
         expected = [(dtype_of(spec.type), spec.shape) for spec in specs]
         assert [(result.dtype, result.shape) for result in results] == expected

@@ -1,38 +1,16 @@
 """The shape of a pooling, and what makes one invalid. Nothing here touches data."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from chef.errors import InvalidError
-from chef.kernels.geometry.windows import AxisPadding, Window, place_window
+from chef.kernels.geometry.windows import AxisPadding, Geometry, Window, place_window
+from chef.kernels.numerics.fixed_point import INT32_MAX
 
 Pair = tuple[int, int]
-INT32_MAX = 2**31 - 1
 _MOST_FLOAT_COUNT = 2**24
 POOL_DTYPES = ("float32", "uint8", "int8", "int16")
-
-
-class Geometry(NamedTuple):
-    """A pooling of NHWC data. NCHW data is N * C planes of one channel."""
-
-    planes: int
-    rows: Window
-    columns: Window
-    channels: int
-
-    @property
-    def input_shape(self) -> tuple[int, int, int, int]:
-        return self.planes, self.rows.length, self.columns.length, self.channels
-
-    @property
-    def output_shape(self) -> tuple[int, int, int, int]:
-        return self.planes, self.rows.outputs, self.columns.outputs, self.channels
-
-    @property
-    def most_cells(self) -> int:
-        """How many input cells the fullest window covers."""
-        return _most_cells(self.rows) * _most_cells(self.columns)
 
 
 def place_pool(
@@ -89,13 +67,3 @@ def trimmed(window: Window) -> Window:
     stride = window.stride if window.outputs > 1 else filter
     after = max(0, last_start + filter - before - window.length)
     return Window(window.length, filter, stride, before, after, window.outputs)
-
-
-def _most_cells(window: Window) -> int:
-    # The fullest is the last window that starts in the padding, or the one after it.
-    last_padded = min(window.before // window.stride, window.outputs - 1)
-    start = last_padded * window.stride - window.before
-    cells = min(start + window.filter, window.length)
-    if last_padded + 1 < window.outputs:
-        cells = max(cells, min(window.filter, window.length - start - window.stride))
-    return cells if window.outputs else 0

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels.geometry.pools import Geometry
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.tiled.tape import Tape
 from chef.kernels.tiled.views import View
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels.geometry.pools import Geometry
+from chef.kernels.geometry.windows import Geometry
 from chef.kernels.tiled.staging import Fold, stage_by_phase
 from chef.kernels.tiled.streaming import stream
 from chef.kernels.tiled.tape import Tape

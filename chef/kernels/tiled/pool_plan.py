@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels.geometry.pools import Geometry, trimmed
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.pools import trimmed
+from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.tiled import Pool
 from chef.kernels.tiled.ordered_sums import fold_by_taps, fold_one_window, one_by_one_is_faster
 from chef.kernels.tiled.pool_tiling import choose_extent, cut_tiles

@@ -4,8 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 
-from chef.kernels.geometry.pools import Geometry
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.tiled.tape import Tape
 from chef.kernels.tiled.tiles import Tile
 from chef.kernels.tiled.views import View

@@ -7,14 +7,10 @@ import numpy as np
 
 from chef.arrays import Array, DType
 from chef.errors import InvalidError
-from chef.kernels.geometry.pools import (
-    INT32_MAX,
-    Geometry,
-    magnitude,
-    require_average_fits,
-    require_sum_fits,
-)
+from chef.kernels.geometry.pools import magnitude, require_average_fits, require_sum_fits
+from chef.kernels.geometry.windows import Geometry
 from chef.kernels.numerics.activation import FLOAT32_MAX
+from chef.kernels.numerics.fixed_point import INT32_MAX
 from chef.kernels.tiled import Pool
 from chef.kernels.tiled.cell_counts import counted_bands, record_mean
 from chef.kernels.tiled.pool_plan import plan_pool

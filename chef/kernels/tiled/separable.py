@@ -4,8 +4,7 @@ import functools
 
 import numpy as np
 
-from chef.kernels.geometry.pools import Geometry
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.tiled.staging import Fold, stage
 from chef.kernels.tiled.streaming import stream
 from chef.kernels.tiled.tape import Tape

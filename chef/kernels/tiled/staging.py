@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chef.kernels.geometry.pools import Geometry, magnitude
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.pools import magnitude
+from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.tiled.tape import Tape
 from chef.kernels.tiled.views import LONG_RUN_BYTES, View
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels.geometry.windows import Window
+from chef.kernels.geometry.windows import Geometry, Window
 
 Finish = Callable[[Array], Array]
 """Turns new, contiguous sums into results. It may overwrite them."""
@@ -38,16 +38,6 @@ class Contraction(NamedTuple):
     repeats: int = 1
 
 
-class Geometry(NamedTuple):
-    rows: Window
-    columns: Window
-    dilation: tuple[int, int] = (1, 1)
-
-    @property
-    def padded_pixels(self) -> int:
-        return _padded_length(self.rows) * _padded_length(self.columns)
-
-
 def centered(x: Array, zero_point: int, dtype: Any) -> Array:
     """`x - zero_point` as contiguous floats."""
     if not zero_point:
@@ -71,11 +61,13 @@ def matrix_product(*, transposed: bool) -> Contraction:
     return Contraction(bind, (-1 if transposed else -2,))
 
 
-def convolution(geometry: Geometry, channels: int, groups: int) -> Contraction:
+def convolution(geometry: Geometry, groups: int) -> Contraction:
     """For NHWC inputs, and weights of the shape [channels, height, width, depth of a group]."""
-    rows, columns, (dilate_rows, dilate_columns) = geometry
+    geometry, live_taps = _without_idle_taps(geometry)
+    _, rows, columns, channels = geometry
 
     def bind(weights: Array) -> Product:
+        weights = weights[live_taps]
         depth, taps = weights.shape[3], weights[0].size
         right = weights.reshape(groups, channels // groups, taps).swapaxes(1, 2)
         pixels = max(_BLOCK_SUMS // channels, _LEAST_PIXELS)
@@ -88,30 +80,31 @@ def convolution(geometry: Geometry, channels: int, groups: int) -> Contraction:
                 (groups, images, height, columns.outputs, rows.filter, columns.filter, depth),
                 (
                     *(item * depth, image, row * rows.stride, column * columns.stride),
-                    *(row * dilate_rows, column * dilate_columns, item),
+                    *(row * rows.dilation, column * columns.dilation, item),
                 ),
             )
             by_group: Array = np.ascontiguousarray(patches).reshape(groups, -1, taps) @ right
             return np.ascontiguousarray(by_group.swapaxes(0, 1))
 
-        return _in_blocks(geometry, channels, pixels, weights.dtype, sums)
+        return _in_blocks(geometry, pixels, weights.dtype, sums)
 
     return Contraction(bind, (1, 2, 3), _run_length(columns.outputs, channels))
 
 
-def depthwise_convolution(geometry: Geometry, channels: int) -> Contraction:
+def depthwise_convolution(geometry: Geometry) -> Contraction:
     """For weights of the shape [1, height, width, channels]."""
-    rows, columns, (dilate_rows, dilate_columns) = geometry
+    geometry, live_taps = _without_idle_taps(geometry)
+    _, rows, columns, channels = geometry
     repeats = _run_length(columns.outputs, channels)
 
     def bind(weights: Array) -> Product:
-        tiled = np.tile(weights[0], repeats)
+        tiled = np.tile(weights[live_taps][0], repeats)
 
         def sums(block: Array, images: int, height: int) -> Array:
             if block.shape[3] != channels:
                 block = block.repeat(channels // block.shape[3], axis=3)
             image, row, column, item = block.strides
-            tap = column * dilate_columns
+            tap = column * columns.dilation
             if columns.stride > 1:
                 # Put the pixels that one column of the filter meets next to each other.
                 shape = (*block.shape[:2], columns.filter, columns.outputs, channels)
@@ -121,19 +114,19 @@ def depthwise_convolution(geometry: Geometry, channels: int) -> Contraction:
             patches = _view(
                 block,
                 (images, height, rows.filter, columns.filter, *runs),
-                (image, row * rows.stride, row * dilate_rows, tap, item * runs[1], item),
+                (image, row * rows.stride, row * rows.dilation, tap, item * runs[1], item),
             )
             result: Array = np.einsum("nhijwc,ijc->nhwc", patches, tiled)
             return np.ascontiguousarray(result)
 
-        return _in_blocks(geometry, channels, _BLOCK_SUMS // channels, weights.dtype, sums)
+        return _in_blocks(geometry, _BLOCK_SUMS // channels, weights.dtype, sums)
 
     return Contraction(bind, (0, 1, 2), repeats)
 
 
-def transposed_convolution(geometry: Geometry, channels: int) -> Contraction:
+def transposed_convolution(geometry: Geometry) -> Contraction:
     """The geometry is that of the convolution which leads from the output back to the input."""
-    rows, columns, _ = geometry
+    _, rows, columns, channels = geometry
 
     def bind(weights: Array) -> Product:
         by_tap = np.ascontiguousarray(weights.transpose(1, 2, 3, 0))
@@ -142,8 +135,9 @@ def transposed_convolution(geometry: Geometry, channels: int) -> Contraction:
             values = centered(x, zero_point, weights.dtype)
             flat = values.reshape(-1, x.shape[3])
             sums = np.zeros((len(x), rows.length, columns.length, channels), weights.dtype)
-            across = _landings(columns, x.shape[2])
-            for i, from_rows, to_rows in _landings(rows, x.shape[1]):
+            # Backwards, so that each output adds its inputs in ascending order, as LiteRT does.
+            across = columns._replace(outputs=x.shape[2]).landings()[::-1]
+            for i, from_rows, to_rows in rows._replace(outputs=x.shape[1]).landings()[::-1]:
                 for j, from_columns, to_columns in across:
                     spread = (flat @ by_tap[i, j]).reshape(*x.shape[:3], channels)
                     sums[:, to_rows, to_columns] += spread[:, from_rows, from_columns]
@@ -154,33 +148,24 @@ def transposed_convolution(geometry: Geometry, channels: int) -> Contraction:
     return Contraction(bind, (1, 2, 3), _run_length(columns.length, channels))
 
 
-def _landings(window: Window, inputs: int) -> list[tuple[int, slice, slice]]:
-    """For each tap of the filter: the input cells that land inside the output, and where."""
-    landings = []
-    # Backwards, so that each output adds its inputs in ascending order, as LiteRT does.
-    for tap in reversed(range(window.filter)):
-        offset = tap - window.before
-        first = max(0, -(offset // window.stride))
-        last = min(inputs - 1, (window.length - 1 - offset) // window.stride)
-        if first <= last:
-            ends = (first * window.stride + offset, last * window.stride + offset + 1)
-            landings.append((tap, slice(first, last + 1), slice(*ends, window.stride)))
-    return landings
+def _without_idle_taps(geometry: Geometry) -> tuple[Geometry, tuple[slice, ...]]:
+    """A wide dilation would otherwise make the padded input far larger than the input."""
+    (rows, down), (columns, across) = (w.without_idle_taps() for w in geometry[1:3])
+    return geometry._replace(rows=rows, columns=columns), (slice(None), down, across)
 
 
 def _in_blocks(
     geometry: Geometry,
-    channels: int,
     pixels: int,
     dtype: Any,
     sums: Callable[[Array, int, int], Array],
 ) -> Product:
     """A product that takes about `pixels` outputs at a time: some rows, or some small images."""
-    rows, columns, dilation = geometry
+    _, rows, columns, channels = geometry
     blocks_per_image = -(-rows.outputs // max(1, pixels // columns.outputs))
     height = -(-rows.outputs // blocks_per_image)
     images = max(1, pixels // (rows.outputs * columns.outputs))
-    reach = (rows.filter - 1) * dilation[0] + 1
+    reach = (rows.filter - 1) * rows.dilation + 1
 
     def product(x: Array, zero_point: int, finish: Finish) -> Array:
         padded, parts = _padded(x, rows, columns, zero_point), []
@@ -198,11 +183,13 @@ def _in_blocks(
 
 def _padded(x: Array, rows: Window, columns: Window, fill: int) -> Array:
     shape = (len(x), _padded_length(rows), _padded_length(columns), x.shape[3])
-    if shape == x.shape:
+    if not (rows.before or rows.after or columns.before or columns.after):
         return x
     padded = np.full(shape, fill, x.dtype)
-    top, left = rows.before, columns.before
-    padded[:, top : top + rows.length, left : left + columns.length] = x
+    # Where the first tap that counts lies inside the input, the front is cut instead.
+    x = x[:, max(-rows.before, 0) :, max(-columns.before, 0) :]
+    top, left = max(rows.before, 0), max(columns.before, 0)
+    padded[:, top : top + x.shape[1], left : left + x.shape[2]] = x
     return padded
 
 

@@ -1,1 +1,1 @@
-"""The operators, a family to a module. Each module has a RULES dictionary."""
+"""The operators, a family to a module. Each module lists its DEFINITIONS."""

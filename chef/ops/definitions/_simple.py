@@ -1,7 +1,7 @@
 """What the rules of operators without weights or state have in common."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,10 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.tables import Affine
 from chef.model import Quantization
 from chef.model.dtypes import TypeName, dtype_of
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Count, Kernel, Rule
-
-Codings = dict[TypeName, tuple[float, int]]
-"""A scale and a zero point for each type."""
+from chef.ops.node import Node, Spec
+from chef.ops.specification import QUANTIZED, Codings
 
 FLOAT = ("FLOAT32",)
-QUANTIZED = ("INT8", "UINT8", "INT16")
 INDICES = ("INT32", "INT64")
 NUMBERS = (*FLOAT, *QUANTIZED, *INDICES)
 MOVABLE = (
@@ -28,39 +24,21 @@ MOVABLE = (
 ANY = (*MOVABLE, "STRING")
 
 
-def rule(
-    infer: Callable[[Node], Spec | list[Spec]],
-    prepare: Callable[[Node], Kernel],
-    types: tuple[str, ...],
-    inputs: Count = 1,
-    outputs: Count = 1,
-    main_input: int = 0,
-    tflm: Mapping[TypeName, Callable[[Node], Kernel]] | None = None,
-) -> Rule:
-    """A rule that needs no settings, and no list for one output.
-
-    `tflm` replaces `prepare` for the types that TFLite Micro computes in its own way.
-    """
-
-    def specs(node: Node) -> list[Spec]:
-        found = infer(node)
-        return found if isinstance(found, list) else [found]
-
-    def chosen(node: Node, settings: Settings) -> Kernel:
-        results = [node.output(position) for position in range(len(node.outputs))]
-        if not any(all(result.shape) for result in results):
-            # No kernel need think of having nothing to compute.
-            return lambda *_: [np.empty(result.shape, dtype(result)) for result in results]
-        others = tflm if tflm and settings.arithmetic == "tflm" else {}
-        return others.get(node.input(main_input).type, prepare)(node)
-
-    return Rule(specs, chosen, types, inputs, outputs, main_input)
-
-
 def like_input(node: Node, shape: Sequence[int] | None = None, position: int = 0) -> Spec:
     """An output that holds an input's stored values."""
     source = node.input(position)
     return Spec(source.type, source.shape if shape is None else tuple(shape), source.quant)
+
+
+def kept_output(node: Node) -> Spec:
+    """The first output, which keeps the input's type; the input itself if it is not declared."""
+    data, output = node.input(0), node.outputs[0]
+    if output is None:
+        return data
+    if output.type != data.type:
+        problem = f"its output is {output.type}, but must have the input's type, {data.type}"
+        raise InvalidError(problem, "type-mismatch")
+    return output
 
 
 def declared_type(node: Node, default: TypeName, position: int = 0) -> TypeName:

@@ -12,14 +12,16 @@ from chef.kernels.numerics.activation import float_bounds, quantized_bounds, rea
 from chef.kernels.weighted import layers
 from chef.kernels.weighted.products import Contraction, matrix_product
 from chef.model.dtypes import TypeName, integer_range, is_float
-from chef.ops.definitions._simple import QUANTIZED, affine, dtype
+from chef.ops.definitions._simple import affine, dtype
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.specification import QUANTIZED, Quantizing
+from chef.ops.support import Kernel
 
 Built = TypeVar("Built")
 Builder = Callable[[Array, Array | None], layers.Layer]
 
 TYPES = ("FLOAT32", *QUANTIZED)
+WEIGHTED = Quantizing(hybrid=True)
 # Old converters stored signed weights under the name UINT8.
 HYBRID_WEIGHTS = ("INT8", "UINT8", "INT4", "INT2")
 _INTEGER_WEIGHTS = {
@@ -42,6 +44,20 @@ class Scheme(NamedTuple):
     asymmetric: bool = True
     sample_axes: tuple[int, ...] = (1, 2, 3)
     full_activation: bool = False
+
+
+def form(node: Node, operands: Sequence[int] = (0, 1)) -> str:
+    """The types of the input and the weights, such as "FLOAT32 INT8"."""
+    return " ".join(str(node.input(position).type) for position in operands[:2])
+
+
+def is_per_channel(spec: Spec, axis: int) -> bool:
+    """As the converter judges it, for which one scale for one channel counts too."""
+    return spec.quant is not None and spec.shape[axis : axis + 1] == (spec.quant.scale.size,)
+
+
+def states_bias_type(node: Node, operands: Sequence[int] = (0, 1)) -> bool:
+    return form(node, operands) == "INT16 INT8" and node.options.quantized_bias_type != "FLOAT32"
 
 
 def scales_of(spec: Spec, role: str, axis: int | None = None) -> Array:
@@ -152,13 +168,11 @@ def weighted_kernel(
     node: Node, scheme: Scheme, contraction: Contraction, channel_axis: int
 ) -> Kernel:
     """The kernel of an operator with an input, weights and perhaps a bias."""
-    x, output = node.input(scheme.operands[0]), node.output()
+    x = node.input(scheme.operands[0])
     builder = _float_builder if x.type == "FLOAT32" else _integer_builder
     layer = when_constant(
         node, scheme.operands[1:], builder(node, scheme, contraction, channel_axis)
     )
-    if 0 in output.shape:
-        return lambda *_: np.empty(output.shape, dtype(output))
     main = scheme.operands[0]
     return lambda *arguments: layer(arguments)(arguments[main])
 

@@ -1,7 +1,9 @@
 """Arithmetic on two operands that broadcast together."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
+from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +11,20 @@ from chef.arrays import Array
 from chef.errors import ChefError, UnsupportedError
 from chef.kernels.numerics import elementary, quantized_elementwise
 from chef.kernels.reduction import truncating_divide
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._elementwise import (
     Function,
     broadcast_output,
+    elementwise,
     fused_activation,
     plain,
     quantized,
+    stored,
 )
 from chef.ops.definitions._simple import (
     FLOAT,
     NUMBERS,
-    QUANTIZED,
     affine,
     broadcast,
     dtype,
@@ -28,11 +33,22 @@ from chef.ops.definitions._simple import (
     require,
     require_shape,
     require_type,
-    rule,
     same_typed,
 )
+from chef.ops.drawing import Drawn, Flow, Learned
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.operands import (
+    BINARY,
+    INPUT,
+    INPUTS,
+    Operand,
+    Role,
+    learned,
+    positive,
+)
+from chef.ops.specification import KEPT, QUANTIZED, scale_and_zero_point
+from chef.ops.support import Kernel, Prepare, Support
+from chef.ops.versioning import FOR_INT8, by_type, first
 
 _BITS = (*QUANTIZED, "UINT16", "INT32", "UINT32")
 _SIGNED = (*FLOAT, "INT8", "INT16", "INT32")
@@ -163,34 +179,189 @@ def _prepare_add_n(node: Node) -> Kernel:
     return plain(node, lambda *terms: functools.reduce(np.add, terms))
 
 
-def _binary(
-    function: Function, types: tuple[str, ...], infer: Callable[[Node], Spec] = broadcast_output
-) -> Rule:
-    return rule(infer, lambda node: plain(node, function), types, 2)
-
-
-def _extreme(skipping_nan: np.ufunc, keeping_nan: np.ufunc) -> Rule:
+def _extreme(name: str, skipping_nan: np.ufunc, keeping_nan: np.ufunc) -> Definition:
     """Where either operand is NaN, the result is the second."""
-    types = (*NUMBERS, "FLOAT16")
-    return _binary(lambda a, b: keeping_nan(skipping_nan(a, b), b), types, _infer_extreme)
+
+    def version(node: Node) -> int:
+        type = node.input(0).type
+        return first((type == "INT16", 4), (_broadcasts_widely(node), 3), (type == "INT8", 2))
+
+    prepare = stored(lambda a, b: keeping_nan(skipping_nan(a, b), b))
+    return elementwise(
+        name,
+        prepare,
+        (*NUMBERS, "FLOAT16"),
+        BINARY,
+        infer=_infer_extreme,
+        quantizing=KEPT,
+        version=version,
+        micro=Support(),
+    )
 
 
-RULES = {
-    "ADD": rule(_infer_activated, lambda node: _prepare_sum(node, 1), (*NUMBERS, "FLOAT16"), 2),
-    "SUB": rule(_infer_activated, lambda node: _prepare_sum(node, -1), NUMBERS, 2),
-    "MUL": rule(_infer_activated, _prepare_mul, (*NUMBERS, "FLOAT16", "UINT32"), 2),
-    "DIV": rule(_infer_activated, _prepare_div, (*FLOAT, *QUANTIZED, "INT32"), 2),
-    "FLOOR_DIV": rule(broadcast_output, _prepare_floor_div, _SIGNED, 2),
-    "FLOOR_MOD": rule(broadcast_output, _prepare_floor_mod, (*_SIGNED, "INT64"), 2),
-    "SQUARED_DIFFERENCE": rule(
-        broadcast_output, _prepare_squared_difference, (*FLOAT, "INT8", "INT32"), 2
+def _broadcasts_widely(node: Node) -> bool:
+    a, b = node.input(0).shape, node.input(1).shape
+    return a != b and max(len(a), len(b)) > 4
+
+
+def _has_any_scale(node: Node) -> bool:
+    """The flag that tells an int16 sum with arbitrary scales from the older kind."""
+    return node.input(0).type == "INT16" and not (
+        node.operator.options and node.options.pot_scale_int16
+    )
+
+
+def _add_version(node: Node) -> int:
+    if _is_plain_int16(node):
+        return 5
+    return 3 if _has_any_scale(node) else by_type(FLOAT16=6, INT64=4, INT8=2)(node)
+
+
+def _sub_version(node: Node) -> int:
+    type = node.input(0).type
+    return first(
+        (_has_any_scale(node), 5),
+        (type == "INT64", 4),
+        (_broadcasts_widely(node), 3),
+        (type == "INT8", 2),
+    )
+
+
+def _mul_version(node: Node) -> int:
+    if _is_plain_int16(node):
+        return 7
+    version = by_type(FLOAT16=8, UINT32=7, COMPLEX64=6, INT64=5, INT16=4, INT8=2)(node)
+    a, b, out = (scale_and_zero_point(s)[0] for s in (node.input(0), node.input(1), node.output()))
+    return max(version, 3) if 0 < out <= np.float32(a * b) else version
+
+
+def _sum_options(node: Node) -> dict[str, Any]:
+    """As the converter does, since the older int16 kernel takes only some scales."""
+    return {"pot_scale_int16": False} if node.input(0).type == "INT16" else {}
+
+
+def _draw_activated(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x, drawing.partner(dice, x)], drawing.activation(dice))
+
+
+def _draw_partnered(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x, drawing.partner(dice, x)])
+
+
+def _activated(
+    name: str,
+    prepare: Prepare,
+    types: tuple[str, ...],
+    inputs: Sequence[Operand] = BINARY,
+    **others: Any,
+) -> Definition:
+    return elementwise(
+        name,
+        prepare,
+        types,
+        inputs,
+        infer=_infer_activated,
+        draw=_draw_activated,
+        micro=Support(),
+        **others,
+    )
+
+
+_QUOTIENT = (Operand("dividend"), Operand("divisor", domain=positive))
+_POWER = (
+    Operand("base", domain=positive),
+    Operand("exponent", Role.SETTING, domain=lambda _: (0, 3)),
+)
+_SHIFT = (INPUT, Operand("places", domain=lambda _: (0, 7)))
+
+DEFINITIONS = [
+    _activated(
+        "ADD",
+        lambda node: _prepare_sum(node, 1),
+        (*NUMBERS, "FLOAT16"),
+        version=_add_version,
+        implied_options=_sum_options,
     ),
-    "PRELU": rule(_infer_prelu, _prepare_prelu, (*FLOAT, *QUANTIZED), 2),
-    "ADD_N": rule(_infer_same_shapes, _prepare_add_n, (*FLOAT, "INT32"), (2, None)),
-    "MAXIMUM": _extreme(np.fmax, np.maximum),
-    "MINIMUM": _extreme(np.fmin, np.minimum),
-    "POW": _binary(_power, (*FLOAT, "INT32")),
-    "ATAN2": _binary(np.arctan2, (*FLOAT, "FLOAT16", "FLOAT64"), _infer_same_shapes),
-    "BITWISE_XOR": _binary(np.bitwise_xor, _BITS),
-    "RIGHT_SHIFT": rule(broadcast_output, _prepare_right_shift, _BITS, 2),
-}
+    _activated(
+        "SUB",
+        lambda node: _prepare_sum(node, -1),
+        NUMBERS,
+        version=_sub_version,
+        implied_options=_sum_options,
+    ),
+    _activated("MUL", _prepare_mul, (*NUMBERS, "FLOAT16", "UINT32"), version=_mul_version),
+    _activated(
+        "DIV",
+        _prepare_div,
+        (*FLOAT, *QUANTIZED, "INT32"),
+        _QUOTIENT,
+        version=lambda node: first((_broadcasts_widely(node), 2)),
+    ),
+    elementwise(
+        "FLOOR_DIV",
+        _prepare_floor_div,
+        _SIGNED,
+        _QUOTIENT,
+        quantizing=None,
+        version=by_type(INT8=3, INT16=3, FLOAT32=2),
+        draw=_draw_partnered,
+        micro=Support(),
+    ),
+    elementwise(
+        "FLOOR_MOD",
+        _prepare_floor_mod,
+        (*_SIGNED, "INT64"),
+        _QUOTIENT,
+        quantizing=None,
+        version=by_type(INT8=2, INT16=2),
+        draw=_draw_partnered,
+        micro=Support(),
+    ),
+    elementwise(
+        "SQUARED_DIFFERENCE",
+        _prepare_squared_difference,
+        (*FLOAT, "INT8", "INT32"),
+        BINARY,
+        version=FOR_INT8,
+        micro=Support(),
+    ),
+    elementwise(
+        "PRELU",
+        _prepare_prelu,
+        (*FLOAT, *QUANTIZED),
+        (INPUT, learned("alpha")),
+        infer=_infer_prelu,
+        draw=lambda dice, x: Drawn([x, Learned(drawing.partner(dice, x).shape)]),
+        micro=Support(),
+    ),
+    elementwise(
+        "ADD_N",
+        _prepare_add_n,
+        (*FLOAT, "INT32"),
+        (INPUT, INPUTS),
+        infer=_infer_same_shapes,
+        draw=lambda dice, x: Drawn([x, *(Flow(x.shape) for _ in range(dice.randint(1, 3)))]),
+        micro=Support(),
+    ),
+    _extreme("MAXIMUM", np.fmax, np.maximum),
+    _extreme("MINIMUM", np.fmin, np.minimum),
+    elementwise(
+        "POW",
+        stored(_power),
+        (*FLOAT, "INT32"),
+        _POWER,
+        draw=lambda dice, x: Drawn([x, np.array(dice.randint(2, 3), np.float32)]),
+    ),
+    elementwise(
+        "ATAN2",
+        stored(np.arctan2),
+        (*FLOAT, "FLOAT16", "FLOAT64"),
+        BINARY,
+        infer=_infer_same_shapes,
+        draw=lambda _, x: Drawn([x, Flow(x.shape)]),
+    ),
+    elementwise("BITWISE_XOR", stored(np.bitwise_xor), _BITS, BINARY, quantizing=None),
+    elementwise(
+        "RIGHT_SHIFT", _prepare_right_shift, _BITS, _SHIFT, quantizing=None, draw=_draw_partnered
+    ),
+]

@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from chef.arrays import Array
 from chef.errors import InvalidError
 from chef.model.dtypes import TypeName
+from chef.ops.definition import ANY_TYPE, Definition
 from chef.ops.definitions._simple import require_single, require_type
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import ANY_TYPE, Kernel, Rule
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    Operand,
+    Role,
+)
+from chef.ops.support import Kernel, Support
 
 
 def _callee(node: Node, number: int, role: str, arguments: Sequence[TypeName]) -> list[Spec]:
@@ -54,8 +59,11 @@ def _truth(condition: Array) -> bool:
     return bool(condition.item())
 
 
-def _branches(node: Node) -> tuple[int, int]:
-    return node.options.then_subgraph_index, node.options.else_subgraph_index
+def _called(node: Node) -> list[int]:
+    """The graphs that its options name, in the schema's order."""
+    if node.operator.options is not node.options:
+        raise InvalidError("it has no options of its own to name a graph")
+    return node.operator.called_graphs()
 
 
 def _infer_if(node: Node) -> list[Spec]:
@@ -64,87 +72,109 @@ def _infer_if(node: Node) -> list[Spec]:
     arguments = _input_types(node)[1:]
     then, otherwise = (
         _callee(node, number, role, arguments)
-        for number, role in zip(_branches(node), ("then branch", "else branch"))
+        for number, role in zip(_called(node), ("then branch", "else branch"))
     )
     _require_types("its else branch gives", _types(otherwise), _types(then))
     return _as_declared(node, then)
 
 
-def _prepare_if(node: Node, settings: Settings) -> Kernel:
-    (then, otherwise), graphs = _branches(node), settings.shared.graphs
+def _prepare_if(node: Node) -> Kernel:
+    (then, otherwise), graphs = _called(node), node.settings.shared.graphs
     return lambda condition, *values: graphs[then if _truth(condition) else otherwise](values)
 
 
-def _loop_graphs(node: Node) -> tuple[int, int]:
-    return node.options.cond_subgraph_index, node.options.body_subgraph_index
-
-
 def _infer_while(node: Node) -> list[Spec]:
-    (condition, body), carried = _loop_graphs(node), _input_types(node)
+    (condition, body), carried = _called(node), _input_types(node)
     answer = _callee(node, condition, "condition", carried)
     _require_types("its condition gives", _types(answer), ["BOOL"])
     _require_types("its body gives", _types(_callee(node, body, "body", carried)), carried)
     return _as_declared(node, [node.input(p)._replace(load=None) for p in range(len(carried))])
 
 
-def _prepare_while(node: Node, settings: Settings) -> Kernel:
-    (condition, body), runtime, limit = _loop_graphs(node), settings.shared, settings.max_iterations
+def _prepare_while(node: Node) -> Kernel:
+    (condition, body), graphs = _called(node), node.settings.shared.graphs
 
     def loop(*start: Array) -> Sequence[Array]:
         values: Sequence[Array] = start
-        while _truth(runtime.graphs[condition](values)[0]):
-            runtime.iterations += 1
-            if runtime.iterations > limit:
-                problem = f"still runs after the limit of {limit:,} iterations (max_iterations)"
-                raise InvalidError(problem, "iteration-limit")
-            values = runtime.graphs[body](values)
+        while _truth(graphs[condition](values)[0]):
+            values = graphs[body](values)
         return values
 
     return loop
 
 
-def _initializer(node: Node) -> tuple[int]:
-    return (node.options.init_subgraph_index,)
-
-
 def _infer_call_once(node: Node) -> list[Spec]:
-    return _callee(node, *_initializer(node), "initializer", [])
+    return _callee(node, _called(node)[0], "initializer", [])
 
 
-def _prepare_call_once(node: Node, settings: Settings) -> Kernel:
-    (number,), runtime = _initializer(node), settings.shared
+def _prepare_call_once(node: Node) -> Kernel:
+    (number,), session = _called(node), node.settings.shared
 
     def call_once() -> Sequence[Array]:
-        if number not in runtime.called_once:
-            runtime.graphs[number]([])
-            runtime.called_once.add(number)
+        if ("initialized", number) not in session.state:
+            session.graphs[number]([])
+            session.state["initialized", number] = True
         return []
 
     return call_once
 
 
-def _decomposition(node: Node) -> tuple[int]:
-    return (node.options.decomposition_subgraph_index,)
-
-
 def _infer_composite(node: Node) -> list[Spec]:
-    outputs = _callee(node, *_decomposition(node), "decomposition", _input_types(node))
+    outputs = _callee(node, _called(node)[0], "decomposition", _input_types(node))
     return _as_declared(node, outputs)
 
 
-def _prepare_composite(node: Node, settings: Settings) -> Kernel:
-    (number,), graphs = _decomposition(node), settings.shared.graphs
+def _prepare_composite(node: Node) -> Kernel:
+    (number,), graphs = _called(node), node.settings.shared.graphs
     return lambda *values: graphs[number](values)
 
 
 _MANY = (0, None)
+_ARGUMENTS = Operand("arguments", optional=True, repeated=True)
 
-RULES = {
-    name: Rule(infer, prepare, ANY_TYPE, inputs, outputs, stateful=True, calls=calls)
-    for name, infer, prepare, inputs, outputs, calls in (
-        ("IF", _infer_if, _prepare_if, (1, None), _MANY, _branches),
-        ("WHILE", _infer_while, _prepare_while, _MANY, _MANY, _loop_graphs),
-        ("CALL_ONCE", _infer_call_once, _prepare_call_once, (0, 0), (0, 0), _initializer),
-        ("STABLEHLO_COMPOSITE", _infer_composite, _prepare_composite, _MANY, _MANY, _decomposition),
-    )
-}
+DEFINITIONS = [
+    Definition(
+        "IF",
+        _infer_if,
+        _prepare_if,
+        ANY_TYPE,
+        (Operand("condition", Role.CONDITION), _ARGUMENTS),
+        outputs=_MANY,
+        stateful=True,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "WHILE",
+        _infer_while,
+        _prepare_while,
+        ANY_TYPE,
+        (_ARGUMENTS,),
+        outputs=_MANY,
+        stateful=True,
+        loops=True,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "CALL_ONCE",
+        _infer_call_once,
+        _prepare_call_once,
+        ANY_TYPE,
+        (),
+        outputs=0,
+        stateful=True,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "STABLEHLO_COMPOSITE",
+        _infer_composite,
+        _prepare_composite,
+        ANY_TYPE,
+        (_ARGUMENTS,),
+        outputs=_MANY,
+        stateful=True,
+        exact=True,
+    ),
+]

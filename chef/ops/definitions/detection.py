@@ -8,7 +8,7 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.kernels import detection
-from chef.model import flex
+from chef.ops.definition import Definition
 from chef.ops.definitions._elementwise import Function
 from chef.ops.definitions._simple import (
     FLOAT,
@@ -18,11 +18,15 @@ from chef.ops.definitions._simple import (
     require_shape,
     require_single,
     require_supported,
-    rule,
     sizes,
 )
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    Operand,
+    Role,
+    positive,
+)
+from chef.ops.support import Kernel, Support
 
 _DETECTOR_TYPES = (*FLOAT, "UINT8")
 
@@ -79,10 +83,8 @@ class _Detector(NamedTuple):
 
 
 def _detector(node: Node) -> _Detector:
-    given = flex.read_map(bytes(node.operator.custom_options or b""))
+    given = node.custom_options
     try:
-        if given is None:
-            raise ValueError
         defaults = _Detector._field_defaults
         stated = defaults | given
         values: dict[str, Any] = {name: type(d)(stated[name]) for name, d in defaults.items()}
@@ -145,10 +147,50 @@ def _prepare_detector(node: Node) -> Kernel:
     return kernel
 
 
-RULES = {
-    "NON_MAX_SUPPRESSION_V4": rule(_infer_suppression, _prepare_suppression, FLOAT, 5, 2),
-    "NON_MAX_SUPPRESSION_V5": rule(_infer_suppression, _prepare_suppression, FLOAT, 6, 3),
-    "CUSTOM:TFLite_Detection_PostProcess": rule(
-        _infer_detector, _prepare_detector, _DETECTOR_TYPES, 3, 4
+def _fraction(name: str) -> Operand:
+    return Operand(name, Role.SETTING, domain=lambda _: (0, 1))
+
+
+_SUPPRESSION = (
+    Operand("boxes"),
+    Operand("scores"),
+    Operand("number of boxes to keep", Role.SHAPE),
+    _fraction("overlap threshold"),
+    Operand("score threshold", Role.SETTING),
+)
+
+DEFINITIONS = [
+    Definition(
+        "NON_MAX_SUPPRESSION_V4",
+        _infer_suppression,
+        _prepare_suppression,
+        FLOAT,
+        _SUPPRESSION,
+        outputs=2,
+        scratch=24,
     ),
-}
+    Definition(
+        "NON_MAX_SUPPRESSION_V5",
+        _infer_suppression,
+        _prepare_suppression,
+        FLOAT,
+        (*_SUPPRESSION, _fraction("sigma")),
+        outputs=3,
+        scratch=24,
+    ),
+    Definition(
+        "TFLite_Detection_PostProcess",
+        _infer_detector,
+        _prepare_detector,
+        _DETECTOR_TYPES,
+        (Operand("box encodings"), Operand("scores"), Operand("anchors", domain=positive)),
+        outputs=4,
+        micro=Support(),
+        custom_options=(
+            *_Detector._fields,
+            "_output_quantized",
+            "_support_output_type_float_in_quantized_op",
+        ),
+        scratch=32,
+    ),
+]

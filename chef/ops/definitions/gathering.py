@@ -1,11 +1,14 @@
 """Reading and writing at the places that an input names."""
 
 import math
+from random import Random
 
 import numpy as np
 
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, UnsupportedError
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     ANY,
     FLOAT,
@@ -20,12 +23,22 @@ from chef.ops.definitions._simple import (
     require_supported,
     require_type,
     resolve_axis,
-    rule,
     same_typed,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    INPUT,
+    SHAPE,
+    Operand,
+    Role,
+    learned,
+    positions,
+)
+from chef.ops.specification import KEPT
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import by_type, first
 
 _QUANTIZED_TABLES = ("INT8", "UINT8", "INT4", "INT2")
 
@@ -178,19 +191,144 @@ def _prepare_one_hot(node: Node) -> Kernel:
     )
 
 
-RULES = {
-    "GATHER": rule(_infer_gather, _prepare_gather, ANY, 2),
-    "GATHER_ND": rule(_infer_gather_nd, lambda _: _gather_nd, ANY, 2),
-    "SCATTER_ND": rule(_infer_scatter_nd, _prepare_scatter_nd, MOVABLE, 3, main_input=1),
-    "SPARSE_TO_DENSE": rule(
-        _infer_sparse_to_dense, _prepare_sparse_to_dense, MOVABLE, 4, main_input=2
+def _gather_version(node: Node) -> int:
+    version = by_type(FLOAT8=8, INT4=7, INT16=4, BOOL=3, INT8=2)(node)
+    return max(version, first((node.input(1).type == "INT16", 6), (node.options.batch_dims, 5)))
+
+
+def _gather_nd_version(node: Node) -> int:
+    return max(by_type(FLOAT8=6, BOOL=5, INT16=3, STRING=2)(node), by_type(1, INT16=4)(node))
+
+
+def _lookup_version(node: Node) -> int:
+    quant = node.input(1).quant
+    return 4 if quant is not None and quant.scale.size > 1 else by_type(1, INT4=4, INT2=5)(node)
+
+
+def _draw_places(dice: Random, size: int) -> list[int]:
+    return [dice.randrange(size) for _ in range(dice.randint(1, 4))]
+
+
+@ranked(1, 5)
+def _draw_gather(dice: Random, x: Flow) -> Drawn:
+    axis = drawing.some_axis(dice, len(x.shape))
+    return Drawn([x, ints(_draw_places(dice, x.shape[axis]))], {"axis": axis})
+
+
+@ranked(1, 5)
+def _draw_gather_nd(dice: Random, x: Flow) -> Drawn:
+    indexed = x.shape[: dice.randint(1, len(x.shape))]
+    rows = [[dice.randrange(size) for size in indexed] for _ in range(dice.randint(1, 4))]
+    return Drawn([x, ints(rows)])
+
+
+@ranked(1, 4)
+def _draw_scatter_nd(dice: Random, x: Flow) -> Drawn:
+    size = x.shape[0] + dice.randint(0, 2)
+    places = ints(dice.sample(range(size), x.shape[0]))[:, None]
+    return Drawn([places, x, ints([size, *x.shape[1:]])])
+
+
+@ranked(1, 1)
+def _draw_sparse_to_dense(dice: Random, x: Flow) -> Drawn:
+    size = x.shape[0] + dice.randint(1, 4)
+    places = ints(sorted(dice.sample(range(size), x.shape[0])))
+    return Drawn([places, ints([size]), x, np.array(0, np.float32)])
+
+
+@ranked(0, 0)
+def _draw_one_hot(dice: Random, x: Flow) -> Drawn:
+    """The given scalar is the value for "on"."""
+    depth = dice.randint(2, 5)
+    places = ints(_draw_places(dice, depth))
+    return Drawn([places, ints(depth), x, np.array(0, np.float32)], {"axis": dice.randint(-1, 0)})
+
+
+def _least_size(shape: Shape, coordinates: Spec) -> int:
+    return min(shape[: coordinates.shape[-1]], default=1)
+
+
+DEFINITIONS = [
+    Definition(
+        "GATHER",
+        _infer_gather,
+        _prepare_gather,
+        ANY,
+        (INPUT, positions("indices", lambda node: node.input(0).shape[node.options.axis])),
+        quantizing=KEPT,
+        version=_gather_version,
+        draw=_draw_gather,
+        micro=Support(),
+        exact=True,
     ),
-    "EMBEDDING_LOOKUP": rule(
+    Definition(
+        "GATHER_ND",
+        _infer_gather_nd,
+        lambda _: _gather_nd,
+        ANY,
+        (INPUT, positions("indices", lambda node: _least_size(node.input(0).shape, node.input(1)))),
+        quantizing=KEPT,
+        version=_gather_nd_version,
+        draw=_draw_gather_nd,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "SCATTER_ND",
+        _infer_scatter_nd,
+        _prepare_scatter_nd,
+        MOVABLE,
+        (
+            positions("indices", lambda node: _least_size(node.output().shape, node.input(0))),
+            Operand("updates"),
+            SHAPE,
+        ),
+        main_input=1,
+        draw=_draw_scatter_nd,
+    ),
+    Definition(
+        "SPARSE_TO_DENSE",
+        _infer_sparse_to_dense,
+        _prepare_sparse_to_dense,
+        MOVABLE,
+        (
+            positions("indices", lambda node: min(node.output().shape, default=1)),
+            SHAPE,
+            Operand("values"),
+            Operand("default", Role.SETTING),
+        ),
+        main_input=2,
+        quantizing=KEPT,
+        version=by_type(2, INT8=3, UINT8=3, INT64=2),
+        draw=_draw_sparse_to_dense,
+        exact=True,
+    ),
+    Definition(
+        "EMBEDDING_LOOKUP",
         _infer_embedding_lookup,
         _prepare_embedding_lookup,
         (*FLOAT, "INT32", *_QUANTIZED_TABLES),
-        2,
+        (positions("indices", lambda node: node.input(1).shape[0]), learned("table", 0)),
         main_input=1,
+        version=_lookup_version,
+        draw=ranked(2, 4)(lambda dice, x: Drawn([ints(_draw_places(dice, x.shape[0])), x])),
+        micro=Support(),
+        exact=True,
     ),
-    "ONE_HOT": rule(_infer_one_hot, _prepare_one_hot, MOVABLE, 4, main_input=2),
-}
+    Definition(
+        "ONE_HOT",
+        _infer_one_hot,
+        _prepare_one_hot,
+        MOVABLE,
+        (
+            positions("indices", lambda node: node.output().shape[node.options.axis]),
+            Operand("depth", Role.SHAPE),
+            Operand("on value", Role.SETTING),
+            Operand("off value", Role.SETTING),
+        ),
+        main_input=2,
+        draw=_draw_one_hot,
+        scratch=1,
+        exact=True,
+    ),
+]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from random import Random
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.quantized_elementwise import requantize_in_floats
 from chef.kernels.numerics.tables import tabulated
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._elementwise import Function, fused_activation
 from chef.ops.definitions._simple import (
     MOVABLE,
@@ -21,11 +24,20 @@ from chef.ops.definitions._simple import (
     require,
     require_shape,
     resolve_axis,
-    rule,
     same_typed,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    AXIS,
+    INPUT,
+    INPUTS,
+    Operand,
+    Role,
+)
+from chef.ops.specification import KEPT
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import by_type
 
 _MANY = (1, None)
 
@@ -129,10 +141,114 @@ def _prepare_split(node: Node, data: int, axis_position: int) -> Kernel:
     return kernel
 
 
-RULES = {
-    "CONCATENATION": rule(_infer_concatenation, _prepare_concatenation, MOVABLE, _MANY),
-    "PACK": rule(_infer_pack, _prepare_pack, MOVABLE, _MANY),
-    "UNPACK": rule(_infer_unpack, _prepare_unpack, MOVABLE, 1, _MANY),
-    "SPLIT": rule(_infer_split, lambda node: _prepare_split(node, 1, 0), MOVABLE, 2, _MANY, 1),
-    "SPLIT_V": rule(_infer_split_v, lambda node: _prepare_split(node, 0, 2), MOVABLE, 3, _MANY),
-}
+@ranked(1, 5)
+def _draw_concatenation(dice: Random, x: Flow) -> Drawn:
+    axis = drawing.some_axis(dice, len(x.shape))
+    lengths = [dice.choice((x.shape[axis], 1, 2, 3)) for _ in range(dice.randint(1, 2))]
+    others = [Flow(replaced(x.shape, axis % len(x.shape), length)) for length in lengths]
+    return Drawn([x, *others], {"axis": axis})
+
+
+@ranked(0, 4)
+def _draw_pack(dice: Random, x: Flow) -> Drawn:
+    parts = [x, *(Flow(x.shape) for _ in range(dice.randint(1, 2)))]
+    return Drawn(parts, {"axis": dice.randint(0, len(x.shape)), "values_count": len(parts)})
+
+
+@ranked(2, 5)
+def _draw_unpack(dice: Random, x: Flow) -> Drawn | None:
+    axis = drawing.some_axis(dice, len(x.shape))
+    count = x.shape[axis]
+    return Drawn([x], {"axis": axis, "num": count}, count) if count <= 4 else None
+
+
+@ranked(1, 5)
+def _draw_split(dice: Random, x: Flow) -> Drawn:
+    axis = drawing.some_axis(dice, len(x.shape))
+    count = dice.choice([n for n in (2, 3, 4) if x.shape[axis] % n == 0] or [1])
+    return Drawn([ints(axis), x], {"num_splits": count}, count)
+
+
+@ranked(1, 5)
+def _draw_split_v(dice: Random, x: Flow) -> Drawn | None:
+    axis = drawing.some_axis(dice, len(x.shape))
+    if x.shape[axis] < 2:
+        return None
+    cut = dice.randint(1, x.shape[axis] - 1)
+    lengths = [cut, dice.choice((-1, x.shape[axis] - cut))]
+    return Drawn([x, ints(lengths), ints(axis)], {"num_splits": 2}, 2)
+
+
+def _splits(node: Node) -> dict[str, int]:
+    return {"num_splits": len(node.outputs)}
+
+
+DEFINITIONS = [
+    Definition(
+        "CONCATENATION",
+        _infer_concatenation,
+        _prepare_concatenation,
+        MOVABLE,
+        (INPUTS,),
+        quantizing=KEPT,
+        version=by_type(FLOAT8=7, FLOAT16=6, INT4=5, UINT32=4, INT16=3, INT8=2),
+        draw=_draw_concatenation,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "PACK",
+        _infer_pack,
+        _prepare_pack,
+        MOVABLE,
+        (INPUTS,),
+        quantizing=KEPT,
+        version=by_type(FLOAT8=5, UINT32=4, INT16=3, INT8=2),
+        draw=_draw_pack,
+        micro=Support(),
+        implied_options=lambda node: {"values_count": len(node.inputs)},
+        exact=True,
+    ),
+    Definition(
+        "UNPACK",
+        _infer_unpack,
+        _prepare_unpack,
+        MOVABLE,
+        outputs=_MANY,
+        quantizing=KEPT,
+        version=by_type(FLOAT8=6, FLOAT16=5, BFLOAT16=5, INT16=4, BOOL=3, INT8=2, UINT8=2),
+        draw=_draw_unpack,
+        micro=Support(),
+        implied_options=lambda node: {"num": len(node.outputs)},
+        exact=True,
+    ),
+    Definition(
+        "SPLIT",
+        _infer_split,
+        lambda node: _prepare_split(node, 1, 0),
+        MOVABLE,
+        (AXIS, INPUT),
+        outputs=_MANY,
+        main_input=1,
+        quantizing=KEPT,
+        version=by_type(1, FLOAT8=5, INT16=4, INT32=3, INT8=2),
+        draw=_draw_split,
+        micro=Support(),
+        implied_options=_splits,
+        exact=True,
+    ),
+    Definition(
+        "SPLIT_V",
+        _infer_split_v,
+        lambda node: _prepare_split(node, 0, 2),
+        MOVABLE,
+        (INPUT, Operand("sizes", Role.SHAPE), AXIS),
+        outputs=_MANY,
+        quantizing=KEPT,
+        version=by_type(FLOAT8=3, INT8=2),
+        draw=_draw_split_v,
+        micro=Support(),
+        implied_options=_splits,
+        exact=True,
+    ),
+]

@@ -1,13 +1,17 @@
 """Comparisons, logic, and choosing between two operands."""
 
 import math
+from collections.abc import Sequence
+from random import Random
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics.quantized_elementwise import comparable
 from chef.kernels.numerics.tables import tabulated
-from chef.ops.definitions._elementwise import Function, broadcast_output, plain
+from chef.ops import drawing
+from chef.ops.definition import Definition
+from chef.ops.definitions._elementwise import Function, broadcast_output, elementwise, plain, stored
 from chef.ops.definitions._simple import (
     MOVABLE,
     NUMBERS,
@@ -18,18 +22,26 @@ from chef.ops.definitions._simple import (
     require,
     require_shape,
     require_type,
-    rule,
     same_typed,
 )
+from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.operands import (
+    BINARY,
+    UNARY,
+    Operand,
+    Role,
+)
+from chef.ops.specification import KEPT
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import by_type, first
 
 
 def _infer_comparison(node: Node) -> Spec:
     return Spec("BOOL", broadcast_output(node).shape)
 
 
-def _comparison(compare: Function) -> Rule:
+def _comparison(name: str, compare: Function, **versions: int) -> Definition:
     equality = compare in (np.equal, np.not_equal)
 
     def prepare(node: Node) -> Kernel:
@@ -39,8 +51,12 @@ def _comparison(compare: Function) -> Rule:
         a, b = _comparable(node.input(0)), _comparable(node.input(1))
         return plain(node, lambda x, y: compare(a(x), b(y)))
 
-    types = (*NUMBERS, "FLOAT16")
-    return rule(_infer_comparison, prepare, (*types, "BOOL", "STRING") if equality else types, 2)
+    types: tuple[str, ...] = (*NUMBERS, "FLOAT16")
+    types += ("BOOL", "STRING") if equality else ()
+    version = by_type(INT8=2, **versions)
+    return elementwise(
+        name, prepare, types, BINARY, infer=_infer_comparison, version=version, micro=Support()
+    )
 
 
 def _comparable(spec: Spec) -> Function:
@@ -57,8 +73,10 @@ def _infer_logical(node: Node) -> Spec:
     return broadcast_output(node)
 
 
-def _logical(function: Function, inputs: int) -> Rule:
-    return rule(_infer_logical, lambda node: plain(node, function), ("BOOL",), inputs)
+def _logical(name: str, function: Function, inputs: Sequence[Operand]) -> Definition:
+    return elementwise(
+        name, stored(function), ("BOOL",), inputs, infer=_infer_logical, micro=Support()
+    )
 
 
 def _infer_select_v2(node: Node) -> Spec:
@@ -93,16 +111,53 @@ def _prepare_select(node: Node) -> Kernel:
     return kernel
 
 
-RULES = {
-    "EQUAL": _comparison(np.equal),
-    "NOT_EQUAL": _comparison(np.not_equal),
-    "LESS": _comparison(np.less),
-    "LESS_EQUAL": _comparison(np.less_equal),
-    "GREATER": _comparison(np.greater),
-    "GREATER_EQUAL": _comparison(np.greater_equal),
-    "LOGICAL_AND": _logical(np.logical_and, 2),
-    "LOGICAL_OR": _logical(np.logical_or, 2),
-    "LOGICAL_NOT": _logical(np.logical_not, 1),
-    "SELECT": rule(_infer_select, _prepare_select, MOVABLE, 3, main_input=1),
-    "SELECT_V2": rule(_infer_select_v2, lambda _: np.where, MOVABLE, 3, main_input=1),
-}
+def _select_version(node: Node) -> int:
+    """The converter looks at the condition's type here, so only ranks count."""
+    return first((any(len(node.input(position).shape) == 5 for position in range(3)), 3))
+
+
+def _draw_select(dice: Random, x: Flow) -> Drawn:
+    return Drawn([Flow(dice.choice((x.shape, x.shape[:1])), "BOOL"), x, Flow(x.shape)])
+
+
+def _draw_select_v2(dice: Random, x: Flow) -> Drawn:
+    return Drawn([Flow(drawing.partner(dice, x).shape, "BOOL"), x, drawing.partner(dice, x)])
+
+
+_CHOICE = (Operand("condition", Role.CONDITION), *BINARY)
+
+DEFINITIONS = [
+    _comparison("EQUAL", np.equal, STRING=3, INT16=5),
+    _comparison("NOT_EQUAL", np.not_equal, STRING=3, INT16=4),
+    _comparison("LESS", np.less, INT16=3),
+    _comparison("LESS_EQUAL", np.less_equal),
+    _comparison("GREATER", np.greater),
+    _comparison("GREATER_EQUAL", np.greater_equal, INT16=3),
+    _logical("LOGICAL_AND", np.logical_and, BINARY),
+    _logical("LOGICAL_OR", np.logical_or, BINARY),
+    _logical("LOGICAL_NOT", np.logical_not, UNARY),
+    Definition(
+        "SELECT",
+        _infer_select,
+        _prepare_select,
+        MOVABLE,
+        _CHOICE,
+        main_input=1,
+        quantizing=KEPT,
+        version=_select_version,
+        draw=ranked(1, 5)(_draw_select),
+        exact=True,
+    ),
+    Definition(
+        "SELECT_V2",
+        _infer_select_v2,
+        lambda _: np.where,
+        MOVABLE,
+        _CHOICE,
+        main_input=1,
+        quantizing=KEPT,
+        draw=ranked(0, 5)(_draw_select_v2),
+        exact=True,
+        micro=Support(),
+    ),
+]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.weighted import layers, lstm
 from chef.kernels.weighted.products import matrix_product
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._sequences import (
     batch_size,
     require_state,
@@ -19,14 +22,24 @@ from chef.ops.definitions._sequences import (
 )
 from chef.ops.definitions._simple import require, require_rank, require_shape
 from chef.ops.definitions._weighted import (
+    form,
     per_tensor,
     real_matrix,
     real_values,
     require_kernel_types,
     when_constant,
 )
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.drawing import Drawn, Flow, Learned, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    BIAS,
+    INPUT,
+    Operand,
+    Role,
+    learned,
+)
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import first
 
 
 class _GateInputs(NamedTuple):
@@ -88,9 +101,9 @@ def _infer(node: Node) -> list[Spec]:
     return [Spec(x.type, (*x.shape[:-1], outputs))]
 
 
-def _prepare(node: Node, settings: Settings) -> Kernel:
+def _prepare(node: Node) -> Kernel:
     require_variables(node, _STATES)
-    build = _float(node) if node.input(0).type == "FLOAT32" else _integer(node, settings)
+    build = _float(node) if node.input(0).type == "FLOAT32" else _integer(node)
     step = when_constant(node, _WEIGHTS, lambda *values: build(dict(zip(_WEIGHTS, values))))
     axis = time_axis(node)
     return lambda *values: unrolled(step(values), values[0], axis, [values[p] for p in _STATES])
@@ -128,8 +141,8 @@ def _float(node: Node) -> _Build:
     return build
 
 
-def _integer(node: Node, settings: Settings) -> _Build:
-    _require_integer_form(node, settings)
+def _integer(node: Node) -> _Build:
+    _require_integer_form(node)
     codings = {p: _coding(spec, f"input {p}") for p, spec in enumerate(node.inputs) if spec}
     scales = {position: scale for position, (scale, _) in codings.items()}
     cell_exponent = round(math.log2(scales[_CELL_STATE]))
@@ -188,9 +201,7 @@ def _integer(node: Node, settings: Settings) -> _Build:
     return build
 
 
-def _require_integer_form(node: Node, settings: Settings) -> None:
-    if settings.arithmetic != "litert":
-        raise UnsupportedError("its integer form has only LiteRT's arithmetic")
+def _require_integer_form(node: Node) -> None:
     if len(node.operator.intermediates) != 5:
         raise UnsupportedError("only the integer form with five intermediate tensors is supported")
     types = {_PROJECTION: "INT8", _PROJECTION_BIAS: "INT32"}
@@ -220,6 +231,69 @@ def _then_clipped(layer: layers.Layer, limit: float) -> layers.Layer:
     return project
 
 
-_RULE = Rule(_infer, _prepare, ("FLOAT32", "INT8"), (5, 24), (1, 4), updates=_STATES)
+def _prepare_micro_integer(_node: Node) -> Kernel:
+    raise UnsupportedError("its integer form has only LiteRT's arithmetic")
 
-RULES = {"LSTM": _RULE, "UNIDIRECTIONAL_SEQUENCE_LSTM": _RULE}
+
+def _version(node: Node) -> int:
+    options, types = node.options.values(), form(node, (0, _FORGET.from_input))
+    hybrid, asymmetric = types == "FLOAT32 INT8", options["asymmetric_quantize_inputs"]
+    if "kernel_type" in options:
+        basic = options["kernel_type"] == "BASIC"
+        return first((basic, 2), (types == "INT16 INT8", 5), (hybrid, 3 + asymmetric))
+    diagonal = options["diagonal_recurrent_tensors"]
+    return first((types == "INT16 INT8", 5), (diagonal, 4), (hybrid, 2 + asymmetric))
+
+
+def _draw(dice: Random, x: Flow, options: dict[str, Any]) -> Drawn:
+    cells, batch = dice.randint(1, 5), x.shape[1 if options.get("time_major") else 0]
+    inputs: list[Flow | Learned | None] = [x, *[None] * 23]
+    for gate in _GATES:
+        inputs[gate.from_input] = Learned((cells, x.shape[-1]))
+        inputs[gate.from_output], inputs[gate.bias] = Learned((cells, cells)), Learned((cells,))
+    inputs[_OUTPUT_STATE], inputs[_CELL_STATE] = Flow((batch, cells)), Flow((batch, cells))
+    return Drawn(inputs, {"fused_activation_function": "TANH", **options})
+
+
+def _multiply_adds(node: Node) -> int:
+    matrices = filter(None, map(node.optional_input, (*range(1, 9), _PROJECTION)))
+    return math.prod(node.input(0).shape[:-1]) * sum(math.prod(spec.shape) for spec in matrices)
+
+
+_NAMES = ("input", "forget", "cell", "output")
+# The basic kernel takes five inputs of its own, so the definition requires no more.
+_OPERANDS = (
+    INPUT,
+    *(learned(f"{gate} gate's weights", optional=gate == "input") for gate in _NAMES),
+    *(learned(f"{gate} gate's recurrent weights", optional=True) for gate in _NAMES),
+    *(learned(f"{gate} gate's peephole", optional=True) for gate in _NAMES if gate != "cell"),
+    *(BIAS._replace(name=f"{gate} gate's bias") for gate in _NAMES),
+    learned("projection", optional=True),
+    BIAS._replace(name="projection's bias"),
+    *(Operand(f"{name} state", Role.STATE, optional=True) for name in ("output", "cell")),
+    *(learned(f"{gate} gate's normalization", optional=True) for gate in _NAMES),
+)
+
+DEFINITIONS = [
+    Definition(
+        name,
+        _infer,
+        _prepare,
+        ("FLOAT32", "INT8"),
+        _OPERANDS,
+        outputs=(1, 4),
+        version=_version,
+        draw=draw,
+        micro=micro,
+        multiply_adds=_multiply_adds,
+        scratch=64,
+    )
+    for name, draw, micro in (
+        ("LSTM", ranked(2, 2)(lambda dice, x: _draw(dice, x, {})), None),
+        (
+            "UNIDIRECTIONAL_SEQUENCE_LSTM",
+            ranked(3, 3)(lambda dice, x: _draw(dice, x, drawing.flags(dice, "time_major"))),
+            Support(kernels={"INT8": _prepare_micro_integer}),
+        ),
+    )
+]

@@ -1,22 +1,38 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
 import math
+from random import Random
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.weighted.products import matrix_product
-from chef.ops.definitions._simple import QUANTIZED, broadcast, declared_type, require_rank
+from chef.ops import drawing
+from chef.ops.definition import Definition
+from chef.ops.definitions._simple import broadcast, declared_type, require_rank
 from chef.ops.definitions._weighted import (
     TYPES,
+    WEIGHTED,
     Scheme,
     check_operands,
     fixed_point_rounding,
+    form,
+    is_per_channel,
+    states_bias_type,
     weighted_kernel,
 )
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.drawing import Drawn, Flow, Learned, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    BIAS,
+    BINARY,
+    INPUT,
+    learned,
+)
+from chef.ops.specification import CALIBRATED, QUANTIZED
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import FOR_INT8_AND_INT16, first
 
 
 def _infer_fully_connected(node: Node) -> list[Spec]:
@@ -38,14 +54,14 @@ def _infer_fully_connected(node: Node) -> list[Spec]:
     return outputs
 
 
-def _prepare_fully_connected(node: Node, settings: Settings) -> Kernel:
+def _prepare_fully_connected(node: Node, in_fixed_point: bool = False) -> Kernel:
     options, weights, shape = node.options, node.input(1), node.output().shape
     if options.weights_format != "DEFAULT":
         raise UnsupportedError(f"its weights are in the format {options.weights_format}")
     if options.quant_spec is not None and len(options.quant_spec):
         raise UnsupportedError("it has a quant_spec")
     sparse = node.graph.tensors[node.operator.inputs[1]].sparsity is not None
-    fixed_point = settings.arithmetic == "tflm" or weights.type == "INT16" or sparse
+    fixed_point = in_fixed_point or weights.type == "INT16" or sparse
     scheme = Scheme(
         activation=options.fused_activation_function,
         rounding=fixed_point_rounding(node) if fixed_point else "float",
@@ -81,7 +97,7 @@ def _infer_batch_matmul(node: Node) -> list[Spec]:
     return [Spec("INT32" if raw else left.type, (*batch, rows, columns))]
 
 
-def _prepare_batch_matmul(node: Node, settings: Settings) -> Kernel:
+def _prepare_batch_matmul(node: Node) -> Kernel:
     left, right = node.input(0), node.input(1)
     adjoint_left, adjoint_right = _adjoints(node)
     contraction = matrix_product(transposed=adjoint_right)
@@ -106,11 +122,80 @@ def _int32(sums: Array) -> Array:
     return sums.astype(np.int64).astype(np.int32)
 
 
-RULES = {
-    "FULLY_CONNECTED": Rule(
-        _infer_fully_connected, _prepare_fully_connected, TYPES, inputs=(2, 3), outputs=(1, 2)
+def _fully_connected_version(node: Node) -> int:
+    types, options = form(node), node.options
+    return first(
+        (node.input(1).type == "INT2", 14),
+        (types == "INT16 INT4", 13),
+        (types == "FLOAT32 INT8" and is_per_channel(node.input(1), 0), 12),
+        (states_bias_type(node), 11),
+        (node.graph.tensors[node.operator.inputs[1]].sparsity, 8),
+        (types == "INT16 INT16", 7),
+        (len(node.inputs) == 2, 6),
+        (options.keep_num_dims, 5),
+        (types == "INT8 INT8", 4),
+        (types == "INT8 INT4", 10),
+        (types == "FLOAT32 INT8", 9 if options.asymmetric_quantize_inputs else 3),
+        (options.weights_format == "SHUFFLED4x16INT8", 2),
+    )
+
+
+def _batch_matmul_version(node: Node) -> int:
+    asymmetric = form(node) == "FLOAT32 INT8" and node.options.asymmetric_quantize_inputs
+    return 4 if asymmetric else FOR_INT8_AND_INT16(node)
+
+
+@ranked(1)
+def _draw_fully_connected(dice: Random, x: Flow) -> Drawn:
+    units = dice.randint(1, 12)
+    bias = Learned((units,)) if dice.random() < 0.8 else None
+    options = drawing.activation(dice) | drawing.flags(dice, "keep_num_dims")
+    return Drawn([x, Learned((units, x.shape[-1])), bias], options)
+
+
+@ranked(2, 5)
+def _draw_batch_matmul(dice: Random, x: Flow) -> Drawn:
+    options = drawing.flags(dice, "adj_x", "adj_y")
+    matrix = (x.shape[-2 if options["adj_x"] else -1], dice.randint(1, 7))
+    batch = x.shape[dice.randint(0, len(x.shape) - 2) : -2]
+    shape = (*batch, *(matrix[::-1] if options["adj_y"] else matrix))
+    return Drawn([x, dice.choice((Flow, Learned))(shape)], options)
+
+
+def _products(node: Node) -> int:
+    depth = node.input(0).shape[-2 if node.options.adj_x else -1]
+    return math.prod(node.output().shape) * depth
+
+
+DEFINITIONS = [
+    Definition(
+        "FULLY_CONNECTED",
+        _infer_fully_connected,
+        _prepare_fully_connected,
+        TYPES,
+        (INPUT, learned("weights", 0), BIAS),
+        outputs=(1, 2),
+        quantizing=WEIGHTED,
+        version=_fully_connected_version,
+        draw=_draw_fully_connected,
+        micro=Support(
+            kernels=dict.fromkeys(QUANTIZED, lambda node: _prepare_fully_connected(node, True))
+        ),
+        multiply_adds=lambda node: math.prod(node.output().shape) * node.input(1).shape[1],
+        scratch=40,
     ),
-    "BATCH_MATMUL": Rule(
-        _infer_batch_matmul, _prepare_batch_matmul, ("FLOAT32", "INT8", "INT16"), inputs=2
+    # Its second input is as often computed as learned, and has one scale either way.
+    Definition(
+        "BATCH_MATMUL",
+        _infer_batch_matmul,
+        _prepare_batch_matmul,
+        ("FLOAT32", "INT8", "INT16"),
+        BINARY,
+        quantizing=CALIBRATED,
+        version=_batch_matmul_version,
+        draw=_draw_batch_matmul,
+        micro=Support(),
+        multiply_adds=_products,
+        scratch=40,
     ),
-}
+]

@@ -1,28 +1,44 @@
 """Softmax and the normalizations."""
 
+from collections.abc import Iterator
+from random import Random
+
 import numpy as np
 
 from chef.errors import UnsupportedError
 from chef.kernels import normalization
+from chef.kernels.numerics.activation import float_bounds
+from chef.kernels.weighted import layers
 from chef.model.dtypes import TypeName
-from chef.ops.definitions._elementwise import fused_activation, plain
+from chef.ops import drawing
+from chef.ops.definition import Definition
+from chef.ops.definitions._elementwise import fused_activation
 from chef.ops.definitions._simple import (
     FLOAT,
-    QUANTIZED,
-    Codings,
     affine,
     declared_type,
     dtype,
     fixed_output,
     require,
     require_rank,
-    rule,
     same_typed,
 )
+from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    INPUT,
+    Operand,
+    Role,
+    learned,
+)
+from chef.ops.specification import QUANTIZED, Codings, Quantizing
+from chef.ops.support import Kernel, Objection, Support, advice
+from chef.ops.versioning import FOR_INT8, by_type
 
 _EIGHT_BITS_TOO = (*FLOAT, "INT8", "UINT8")
+_PROBABILITIES: Codings = {"INT8": (1 / 256, -128), "UINT8": (1 / 256, 0), "INT16": (2**-15, 0)}
+_LOGARITHMS: Codings = {"INT8": (1 / 16, 127), "UINT8": (1 / 16, 255)}
+_UNIT_VECTORS: Codings = {"INT8": (1 / 128, 0), "UINT8": (1 / 128, 128)}
 
 
 def _infer_rows(node: Node, type: TypeName, codings: Codings, binding: bool = True) -> Spec:
@@ -34,12 +50,7 @@ def _infer_softmax(node: Node) -> Spec:
     type = node.input(0).type
     if type in ("INT8", "UINT8") and declared_type(node, type) == "INT16":
         return _infer_rows(node, "INT16", {"INT16": (2**-16, -32768)}, binding=False)
-    codings: Codings = {
-        "INT8": (1 / 256, -128),
-        "UINT8": (1 / 256, 0),
-        "INT16": (2**-15, 0),
-    }
-    return _infer_rows(node, type, codings, binding=type != "UINT8")
+    return _infer_rows(node, type, _PROBABILITIES, binding=type != "UINT8")
 
 
 def _prepare_softmax(node: Node, precision: type = np.float64) -> Kernel:
@@ -56,7 +67,7 @@ def _prepare_softmax(node: Node, precision: type = np.float64) -> Kernel:
 
 
 def _infer_log_softmax(node: Node) -> Spec:
-    return _infer_rows(node, node.input(0).type, {"INT8": (1 / 16, 127), "UINT8": (1 / 16, 255)})
+    return _infer_rows(node, node.input(0).type, _LOGARITHMS)
 
 
 def _prepare_log_softmax(node: Node) -> Kernel:
@@ -66,7 +77,7 @@ def _prepare_log_softmax(node: Node) -> Kernel:
 
 
 def _infer_l2(node: Node) -> Spec:
-    return _infer_rows(node, node.input(0).type, {"INT8": (1 / 128, 0), "UINT8": (1 / 128, 128)})
+    return _infer_rows(node, node.input(0).type, _UNIT_VECTORS)
 
 
 def _prepare_l2(node: Node) -> Kernel:
@@ -116,12 +127,9 @@ def _prepare_instance_norm(node: Node) -> Kernel:
     same_typed(node)
     axes, channels = ((1, 2), (-1,)) if _channel_axis(node) == 3 else ((2,), (-1, 1))
     normalize, epsilon = normalization.instance_normalize, node.options.epsilon
-    return plain(
-        node,
-        lambda x, gamma, beta: (
-            normalize(x, axes, epsilon) * gamma.reshape(channels) + beta.reshape(channels)
-        ),
-        fused_activation(node),
+    activate = layers.clamp(*float_bounds(fused_activation(node)))
+    return lambda x, gamma, beta: activate(
+        normalize(x, axes, epsilon) * gamma.reshape(channels) + beta.reshape(channels)
     )
 
 
@@ -131,16 +139,84 @@ def _prepare_rms_norm(node: Node) -> Kernel:
     return lambda x, gamma: normalization.rms_normalize(x, epsilon) * gamma.ravel()
 
 
-RULES = {
-    "SOFTMAX": rule(
+def _advise_softmax(node: Node) -> Iterator[Objection]:
+    if node.options.beta == 0:
+        problem = "it has beta 0, ONE's default, so all its outputs are equal; 1 is usual"
+        yield advice(problem, "softmax-beta")
+
+
+@ranked(4, 4)
+def _draw_local_response(dice: Random, x: Flow) -> Drawn:
+    options = {"radius": dice.randint(1, 3), "bias": dice.choice((1, 2)), "alpha": 0.5}
+    return Drawn([x], options | {"beta": dice.choice((0.5, 0.75, 1))})
+
+
+_ROWS = ranked(1, 4)(drawing.alone)
+_SCALED = (INPUT, learned("gamma", 0))
+
+DEFINITIONS = [
+    Definition(
+        "SOFTMAX",
         _infer_softmax,
         _prepare_softmax,
         (*FLOAT, *QUANTIZED),
-        tflm={"INT16": lambda node: _prepare_softmax(node, np.float32)},
+        quantizing=Quantizing(fixed=_PROBABILITIES),
+        version=by_type(INT8=2, INT16=3, FLOAT16=4),
+        draw=ranked(1, 4)(lambda dice, x: Drawn([x], {"beta": dice.choice((1, 1, 0.5, 2))})),
+        micro=Support(kernels={"INT16": lambda node: _prepare_softmax(node, np.float32)}),
+        advise=_advise_softmax,
+        scratch=64,
     ),
-    "LOG_SOFTMAX": rule(_infer_log_softmax, _prepare_log_softmax, _EIGHT_BITS_TOO),
-    "L2_NORMALIZATION": rule(_infer_l2, _prepare_l2, _EIGHT_BITS_TOO),
-    "LOCAL_RESPONSE_NORMALIZATION": rule(_infer_local_response, _prepare_local_response, FLOAT),
-    "INSTANCE_NORM": rule(_infer_instance_norm, _prepare_instance_norm, FLOAT, 3),
-    "RMS_NORM": rule(lambda node: _infer_scaled(node, -1), _prepare_rms_norm, FLOAT, 2),
-}
+    Definition(
+        "LOG_SOFTMAX",
+        _infer_log_softmax,
+        _prepare_log_softmax,
+        _EIGHT_BITS_TOO,
+        quantizing=Quantizing(fixed=_LOGARITHMS),
+        version=FOR_INT8,
+        draw=_ROWS,
+        micro=Support(),
+        scratch=40,
+    ),
+    Definition(
+        "L2_NORMALIZATION",
+        _infer_l2,
+        _prepare_l2,
+        _EIGHT_BITS_TOO,
+        quantizing=Quantizing(fixed=_UNIT_VECTORS),
+        version=FOR_INT8,
+        draw=_ROWS,
+        micro=Support(),
+        scratch=48,
+    ),
+    Definition(
+        "LOCAL_RESPONSE_NORMALIZATION",
+        _infer_local_response,
+        _prepare_local_response,
+        FLOAT,
+        draw=_draw_local_response,
+        scratch=16,
+    ),
+    Definition(
+        "INSTANCE_NORM",
+        _infer_instance_norm,
+        _prepare_instance_norm,
+        FLOAT,
+        (*_SCALED, Operand("beta", Role.BIAS)),
+        draw=ranked(4, 4)(
+            lambda _, x: Drawn([x, Learned(x.shape[3:]), Learned(x.shape[3:])], {"epsilon": 1e-3})
+        ),
+        litert=None,
+        scratch=24,
+    ),
+    Definition(
+        "RMS_NORM",
+        lambda node: _infer_scaled(node, -1),
+        _prepare_rms_norm,
+        FLOAT,
+        _SCALED,
+        draw=ranked(3, 4)(lambda _, x: Drawn([x, Learned(x.shape[-1:])], {"epsilon": 1e-3})),
+        litert=None,
+        scratch=8,
+    ),
+]

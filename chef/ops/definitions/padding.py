@@ -2,15 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from random import Random
 
 import numpy as np
 
+from chef.arrays import Array
 from chef.errors import InvalidError, quoted
 from chef.kernels.geometry.pads import MIRROR_SKIPS, Margins, padded_shape, require_margin_table
-from chef.model.dtypes import integer_range
-from chef.ops.definitions._operands import kept_output, require_kernel, scale_and_zero_point
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.model.dtypes import dtype_of, integer_range
+from chef.ops import drawing
+from chef.ops.definition import Definition
+from chef.ops.definitions._simple import kept_output
+from chef.ops.drawing import Drawn, Flow, ints, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    INPUT,
+    Operand,
+    Role,
+)
+from chef.ops.specification import KEPT, scale_and_zero_point
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import FOR_INT8_AND_INT16, by_type
 
 _TYPES = (
     *("FLOAT32", "FLOAT16", "BFLOAT16", "FLOAT64", "FLOAT8_E4M3FN", "FLOAT8_E5M2"),
@@ -88,22 +100,74 @@ def _infer_mirror(node: Node) -> Sequence[Spec]:
     return _padded(node, mode, _MIRROR_TABLE_TYPES)
 
 
-def _prepare(node: Node, settings: Settings) -> Kernel:
+def _prepare(node: Node, mode: str = "CONSTANT") -> Kernel:
     # Imported here, so that checking a model does not load the machinery that runs one.
     from chef.kernels.tiled.padding import plan_pad
 
-    dtype = require_kernel(node, _TYPES)
-    mode = node.options.mode if node.operator.type == "MIRROR_PAD" else "CONSTANT"
-    pad = plan_pad(node.input(0).shape, dtype, _margins(node), mode, settings.threads)
+    dtype = dtype_of(node.input(0).type)
+    assert dtype is not None
+    pad = plan_pad(node.input(0).shape, dtype, _margins(node), mode, node.settings.threads)
     if node.optional_input(2) is not None:
         return lambda data, table, value: pad(data, value)
     fill = np.array(_default_fill(node.output()), dtype) if mode == "CONSTANT" else None
     return lambda data, *others: pad(data, fill)
 
 
-RULES = {
-    # LiteRT treats the two alike: either may have a value or not.
-    "PAD": Rule(_infer_constant, _prepare, _TYPES, inputs=(2, 3)),
-    "PADV2": Rule(_infer_constant, _prepare, _TYPES, inputs=(2, 3)),
-    "MIRROR_PAD": Rule(_infer_mirror, _prepare, _TYPES, inputs=2),
-}
+def _constant_version(node: Node) -> int:
+    version = by_type(FLOAT8=6, BOOL=5, INT16=3, INT8=2)(node)
+    return max(version, 4) if len(node.input(0).shape) > 4 else version
+
+
+def _draw_margins(dice: Random, most: Sequence[int]) -> Array:
+    return ints([[dice.randint(0, min(2, limit)) for _ in range(2)] for limit in most])
+
+
+def _draw_constant(dice: Random, x: Flow, *value: Array) -> Drawn:
+    return Drawn([x, _draw_margins(dice, [2 * dice.randint(0, 1) for _ in x.shape]), *value])
+
+
+@ranked(1, 5)
+def _draw_mirror(dice: Random, x: Flow) -> Drawn:
+    mode = dice.choice(tuple(MIRROR_SKIPS))
+    most = [(size - MIRROR_SKIPS[mode]) * dice.randint(0, 1) for size in x.shape]
+    return Drawn([x, _draw_margins(dice, most)], {"mode": mode})
+
+
+_OPERANDS = (INPUT, Operand("paddings", Role.SHAPE))
+
+
+def _constant(name: str, draw: drawing.Draw) -> Definition:
+    """LiteRT treats PAD and PADV2 alike: either may have a value or not."""
+    inputs = (*_OPERANDS, Operand("value", Role.SETTING, optional=True))
+    return Definition(
+        name,
+        _infer_constant,
+        _prepare,
+        _TYPES,
+        inputs,
+        quantizing=KEPT,
+        version=_constant_version,
+        draw=ranked(1, 5)(draw),
+        micro=Support(),
+        exact=True,
+    )
+
+
+DEFINITIONS = [
+    _constant("PAD", _draw_constant),
+    _constant(
+        "PADV2", lambda dice, x: _draw_constant(dice, x, np.array(dice.randint(0, 1), np.float32))
+    ),
+    Definition(
+        "MIRROR_PAD",
+        _infer_mirror,
+        lambda node: _prepare(node, node.options.mode),
+        _TYPES,
+        _OPERANDS,
+        quantizing=KEPT,
+        version=FOR_INT8_AND_INT16,
+        draw=_draw_mirror,
+        micro=Support(),
+        exact=True,
+    ),
+]

@@ -3,25 +3,26 @@
 import functools
 import math
 from collections.abc import Sequence
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chef.errors import InvalidError, quoted
 from chef.kernels.argmax_pool import ARGMAX_DTYPES, argmax_pool, require_indices_fit
-from chef.kernels.geometry.pools import (
-    POOL_DTYPES,
-    Geometry,
-    Pair,
-    place_pool,
-    require_average_fits,
-)
+from chef.kernels.geometry.pools import POOL_DTYPES, Pair, place_pool, require_average_fits
+from chef.kernels.geometry.windows import Geometry
 from chef.kernels.numerics.activation import clamp_bounds
 from chef.model import flex
 from chef.model.dtypes import TypeName
-from chef.ops.definitions._operands import kept_output, require_kernel, scale_and_zero_point
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops import drawing
+from chef.ops.definition import Definition
+from chef.ops.definitions._simple import kept_output
+from chef.ops.drawing import Drawn, Flow, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.specification import KEPT, scale_and_zero_point
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import FOR_INT8_AND_INT16, by_type
 
 _POOL_TYPES = tuple(name.upper() for name in POOL_DTYPES)
 _ARGMAX_TYPES = tuple(name.upper() for name in ARGMAX_DTYPES)
@@ -53,23 +54,44 @@ def _read(node: Node) -> tuple[Geometry, tuple[float, float] | None]:
     return geometry, clamp_bounds(activation, _DTYPES[image.type], *mapping)
 
 
-def _infer(node: Node) -> Sequence[Spec]:
+def _infer(node: Node, averages: bool = False) -> Spec:
     image, geometry = node.input(0), _read(node)[0]
-    if image.type in _DTYPES and node.operator.type == "AVERAGE_POOL_2D":
+    if averages and image.type in _DTYPES:
         require_average_fits(geometry, _DTYPES[image.type])
-    return [Spec(image.type, geometry.output_shape, image.quant)]
+    return Spec(image.type, geometry.output_shape, image.quant)
 
 
-def _prepare(node: Node, settings: Settings) -> Kernel:
+def _prepare(node: Node, planner: str) -> Kernel:
     # Imported here, so that checking a model does not load the machinery that runs one.
-    from chef.kernels.tiled.pooling import plan_average, plan_l2, plan_max
+    from chef.kernels.tiled import pooling
 
-    name = str(node.operator.type)
-    plan = {"MAX_POOL_2D": plan_max, "AVERAGE_POOL_2D": plan_average, "L2_POOL_2D": plan_l2}[name]
-    dtype = require_kernel(node, RULES[name].types)
     geometry, bounds = _read(node)
-    assert bounds is not None
-    return plan(geometry, dtype, bounds, settings.threads)
+    dtype, threads = _DTYPES[node.input(0).type], node.settings.threads
+    kernel: Kernel = getattr(pooling, planner)(geometry, dtype, bounds, threads)
+    return kernel
+
+
+@ranked(4, 4)
+def _draw(dice: Random, x: Flow) -> Drawn:
+    options = drawing.activation(dice) | {"padding": dice.choice(("SAME", "VALID"))}
+    for axis, size in zip(("height", "width"), x.shape[1:]):
+        options[f"filter_{axis}"] = dice.randint(1, min(size, 4))
+        options[f"stride_{axis[0]}"] = dice.choice((1, 1, 2, 2, 3))
+    return Drawn([x], options)
+
+
+def _pool(name: str, planner: str, types: tuple[str, ...], averages: bool = False) -> Definition:
+    return Definition(
+        name,
+        lambda node: _infer(node, averages),
+        lambda node: _prepare(node, planner),
+        types,
+        quantizing=KEPT if "INT8" in types else None,
+        version=FOR_INT8_AND_INT16 if "INT8" in types else by_type(),
+        draw=_draw,
+        micro=Support(),
+        exact=True,
+    )
 
 
 class _ArgmaxOptions(NamedTuple):
@@ -130,16 +152,24 @@ def _infer_argmax(node: Node) -> Sequence[Spec]:
     return [Spec(image.type, shape, image.quant), Spec(index_type, shape)]
 
 
-def _prepare_argmax(node: Node, settings: Settings) -> Kernel:
-    require_kernel(node, _ARGMAX_TYPES)
+def _prepare_argmax(node: Node) -> Kernel:
     geometry, span, index_type = _read_argmax(node)
     index_dtype = np.dtype(index_type.lower())
     return lambda image: argmax_pool(image, geometry, span, index_dtype)
 
 
-RULES = {
-    "MAX_POOL_2D": Rule(_infer, _prepare, _POOL_TYPES),
-    "AVERAGE_POOL_2D": Rule(_infer, _prepare, _POOL_TYPES),
-    "L2_POOL_2D": Rule(_infer, _prepare, ("FLOAT32",)),
-    "CUSTOM:MaxPoolWithArgmax": Rule(_infer_argmax, _prepare_argmax, _ARGMAX_TYPES, outputs=2),
-}
+DEFINITIONS = [
+    _pool("MAX_POOL_2D", "plan_max", _POOL_TYPES),
+    _pool("AVERAGE_POOL_2D", "plan_average", _POOL_TYPES, averages=True),
+    _pool("L2_POOL_2D", "plan_l2", ("FLOAT32",)),
+    Definition(
+        "MaxPoolWithArgmax",
+        _infer_argmax,
+        _prepare_argmax,
+        _ARGMAX_TYPES,
+        outputs=2,
+        quantizing=KEPT,
+        litert=None,
+        custom_options=("ksize", "strides", "padding", "Targmax", "include_batch_in_index", "T"),
+    ),
+]

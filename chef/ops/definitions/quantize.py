@@ -6,9 +6,14 @@ from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics import fixed_point
 from chef.model.dtypes import dtype_of, integer_range, is_float
+from chef.ops.definition import Definition
 from chef.ops.definitions._weighted import per_tensor, scales_of
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    learned,
+)
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import by_type, first
 
 _STORED = ("INT8", "UINT8", "INT16", "INT4", "UINT4", "INT2")
 
@@ -41,7 +46,7 @@ def _infer_quantize(node: Node) -> list[Spec]:
     return [Spec(output.type, x.shape)]
 
 
-def _prepare_quantize(node: Node, settings: Settings) -> Kernel:
+def _prepare_quantize(node: Node) -> Kernel:
     x, output = node.input(0), node.output()
     limits, dtype = integer_range(output.type), dtype_of(output.type)
     targets = _STORED if x.type == "FLOAT32" else (*_STORED, "INT32")
@@ -81,7 +86,7 @@ def _infer_dequantize(node: Node) -> list[Spec]:
     return [Spec("FLOAT32", x.shape)]
 
 
-def _prepare_dequantize(node: Node, settings: Settings) -> Kernel:
+def _prepare_dequantize(node: Node) -> Kernel:
     if is_float(node.input(0).type):
         return lambda values: values.astype(np.float32)
     scales, zero_points = _parameters(node.input(0), "input")
@@ -93,15 +98,58 @@ def _infer_densify(node: Node) -> list[Spec]:
     return [Spec(x.type, x.shape, x.quant)]
 
 
-def _prepare_densify(node: Node, settings: Settings) -> Kernel:
+def _prepare_densify(node: Node) -> Kernel:
     # The interpreter makes every sparse constant dense as it loads it.
     return lambda values: values
 
 
-RULES = {
-    "QUANTIZE": Rule(
-        _infer_quantize, _prepare_quantize, ("FLOAT32", "INT8", "UINT8", "INT16", "INT32")
+def _has_channel_scales(spec: Spec) -> bool:
+    return spec.quant is not None and spec.quant.scale.size > 1
+
+
+def _quantize_version(node: Node) -> int:
+    output = node.output()
+    types = node.input(0).type, output.type
+    return first(
+        ("UINT4" in types, 5),
+        ("INT4" in types, 4),
+        (_has_channel_scales(output), 3),
+        (output.type == "INT16", 2),
+    )
+
+
+def _dequantize_version(node: Node) -> int:
+    int8 = 5 if _has_channel_scales(node.input(0)) else 2
+    return by_type(FLOAT8=9, UINT4=8, INT2=7, INT4=6, INT16=3, FLOAT16=3, INT8=int8)(node)
+
+
+DEFINITIONS = [
+    Definition(
+        "QUANTIZE",
+        _infer_quantize,
+        _prepare_quantize,
+        ("FLOAT32", "INT8", "UINT8", "INT16", "INT32"),
+        version=_quantize_version,
+        micro=Support(),
+        scratch=24,
+        exact=True,
     ),
-    "DEQUANTIZE": Rule(_infer_dequantize, _prepare_dequantize, ("FLOAT16", *_STORED)),
-    "DENSIFY": Rule(_infer_densify, _prepare_densify, ("FLOAT32", "FLOAT16", "INT8")),
-}
+    Definition(
+        "DEQUANTIZE",
+        _infer_dequantize,
+        _prepare_dequantize,
+        ("FLOAT16", *_STORED),
+        version=_dequantize_version,
+        micro=Support(),
+        scratch=4,
+        exact=True,
+    ),
+    Definition(
+        "DENSIFY",
+        _infer_densify,
+        _prepare_densify,
+        ("FLOAT32", "FLOAT16", "INT8"),
+        (learned("sparse weights"),),
+        exact=True,
+    ),
+]

@@ -1,12 +1,17 @@
 """Operators that put the same values in another order."""
 
 import math
+from collections.abc import Callable
+from random import Random
 
 import numpy as np
 
 from chef.arrays import Array, Shape
 from chef.errors import ChefError
 from chef.kernels import blocks
+from chef.kernels.geometry.pads import Margins
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     INDICES,
     MOVABLE,
@@ -19,12 +24,21 @@ from chef.ops.definitions._simple import (
     require_shape,
     require_type,
     resolve_axis,
-    rule,
     same_typed,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    AXES,
+    INPUT,
+    Operand,
+    Role,
+    positions,
+)
+from chef.ops.specification import KEPT
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import FOR_INT8, by_type, first
 
 
 def _distinct_axes(node: Node, what: str, count: int | None = None) -> list[int]:
@@ -107,7 +121,7 @@ def _infer_depth_to_space(node: Node) -> Spec:
     return like_input(node, (batch, height * block, width * block, depth))
 
 
-def _blocks_and_edges(node: Node, what: str) -> tuple[Shape, list[tuple[int, int]]]:
+def _blocks_and_edges(node: Node, what: str) -> tuple[Shape, Margins]:
     """The block's size along each spatial axis, and what to add or remove at its two ends."""
     require_rank(node.input(1), 1, 1, "the block shape")
     count = node.input(1).shape[0]
@@ -115,7 +129,7 @@ def _blocks_and_edges(node: Node, what: str) -> tuple[Shape, list[tuple[int, int
     require_shape(node.input(2), (count, 2), what)
     block, edges = sizes(node, 1, "the block shape"), sizes(node, 2, what)
     require(all(block), f"the block shape must be positive: {list(block)}")
-    return block, list(zip(edges[::2], edges[1::2]))
+    return block, tuple(zip(edges[::2], edges[1::2]))
 
 
 def _infer_space_to_batch(node: Node) -> Spec:
@@ -170,22 +184,153 @@ def _diagonal_matrices(diagonals: Array) -> Array:
     return _set_diagonals(np.zeros(shape, diagonals.dtype), diagonals)
 
 
-RULES = {
-    "TRANSPOSE": rule(_infer_transpose, _prepare_transpose, MOVABLE, 2),
-    "REVERSE_V2": rule(_infer_reverse, _prepare_reverse, MOVABLE, 2),
-    "REVERSE_SEQUENCE": rule(_infer_reverse_sequence, _prepare_reverse_sequence, MOVABLE, 2),
-    "SPACE_TO_DEPTH": rule(
+def _transpose_version(node: Node) -> int:
+    rank = len(node.input(0).shape)
+    version = by_type(FLOAT16=9, BFLOAT16=8, INT4=7, INT16=5, BOOL=3, INT8=2)(node)
+    return max(version, first((rank > 6, 8), (rank > 5, 6), (rank > 4, 4)))
+
+
+def _batch_version(node: Node) -> int:
+    return max(by_type(INT16=4, INT8=2)(node), first((len(node.input(0).shape) != 4, 3)))
+
+
+@ranked(2, 5)
+def _draw_transpose(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x, ints(dice.sample(range(len(x.shape)), len(x.shape)))])
+
+
+@ranked(2, 5)
+def _draw_reverse_sequence(dice: Random, x: Flow) -> Drawn:
+    batch, sequence = dice.sample(range(len(x.shape)), 2)
+    lengths = ints([dice.randint(1, x.shape[sequence]) for _ in range(x.shape[batch])])
+    return Drawn([x, lengths], {"batch_dim": batch, "seq_dim": sequence})
+
+
+def _draw_blocks(divides: Callable[[Shape, int], bool]) -> drawing.Draw:
+    def draw(dice: Random, x: Flow) -> Drawn | None:
+        fitting = [block for block in (2, 3) if divides(x.shape, block)]
+        return Drawn([x], {"block_size": dice.choice(fitting)}) if fitting else None
+
+    return ranked(4, 4)(draw)
+
+
+@ranked(3, 4)
+def _draw_space_to_batch(dice: Random, x: Flow) -> Drawn:
+    block = [dice.randint(1, 2) for _ in x.shape[1:-1]]
+    fronts = [dice.randint(0, 1) for _ in block]
+    edges = [[front, -(size + front) % n] for size, front, n in zip(x.shape[1:], fronts, block)]
+    return Drawn([x, ints(block), ints(edges)])
+
+
+@ranked(3, 4)
+def _draw_batch_to_space(dice: Random, x: Flow) -> Drawn | None:
+    block = [dice.randint(1, 3) for _ in x.shape[1:-1]]
+    crops = [[dice.randint(0, n - 1), 0] for n in block]
+    return None if x.shape[0] % math.prod(block) else Drawn([x, ints(block), ints(crops)])
+
+
+def _blocked(edges: str) -> tuple[Operand, ...]:
+    return INPUT, Operand("block shape", Role.SHAPE), Operand(edges, Role.SHAPE)
+
+
+DEFINITIONS = [
+    Definition(
+        "TRANSPOSE",
+        _infer_transpose,
+        _prepare_transpose,
+        MOVABLE,
+        (INPUT, Operand("permutation", Role.AXIS)),
+        quantizing=KEPT,
+        version=_transpose_version,
+        draw=_draw_transpose,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "REVERSE_V2",
+        _infer_reverse,
+        _prepare_reverse,
+        MOVABLE,
+        (INPUT, AXES),
+        quantizing=KEPT,
+        version=by_type(FLOAT8=4, INT8=3, BOOL=2),
+        draw=ranked(1, 5)(lambda dice, x: Drawn([x, ints([dice.randrange(len(x.shape))])])),
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "REVERSE_SEQUENCE",
+        _infer_reverse_sequence,
+        _prepare_reverse_sequence,
+        MOVABLE,
+        (INPUT, positions("lengths", lambda node: node.input(0).shape[node.options.seq_dim] + 1)),
+        draw=_draw_reverse_sequence,
+        exact=True,
+    ),
+    Definition(
+        "SPACE_TO_DEPTH",
         _infer_space_to_depth,
         lambda node: lambda x: blocks.space_to_depth(x, node.options.block_size),
         MOVABLE,
+        quantizing=KEPT,
+        version=FOR_INT8,
+        draw=_draw_blocks(lambda shape, block: shape[1] % block == shape[2] % block == 0),
+        micro=Support(),
+        exact=True,
     ),
-    "DEPTH_TO_SPACE": rule(
+    Definition(
+        "DEPTH_TO_SPACE",
         _infer_depth_to_space,
         lambda node: lambda x: blocks.depth_to_space(x, node.options.block_size),
         MOVABLE,
+        quantizing=KEPT,
+        version=FOR_INT8,
+        draw=_draw_blocks(lambda shape, block: shape[3] % block**2 == 0),
+        micro=Support(),
+        exact=True,
     ),
-    "SPACE_TO_BATCH_ND": rule(_infer_space_to_batch, _prepare_space_to_batch, MOVABLE, 3),
-    "BATCH_TO_SPACE_ND": rule(_infer_batch_to_space, _prepare_batch_to_space, MOVABLE, 3),
-    "MATRIX_DIAG": rule(_infer_matrix_diag, lambda _: _diagonal_matrices, MOVABLE),
-    "MATRIX_SET_DIAG": rule(_infer_matrix_set_diag, lambda _: _set_diagonals, MOVABLE, 2),
-}
+    Definition(
+        "SPACE_TO_BATCH_ND",
+        _infer_space_to_batch,
+        _prepare_space_to_batch,
+        MOVABLE,
+        _blocked("paddings"),
+        quantizing=KEPT,
+        version=_batch_version,
+        draw=_draw_space_to_batch,
+        micro=Support(),
+        scratch=8,
+        exact=True,
+    ),
+    Definition(
+        "BATCH_TO_SPACE_ND",
+        _infer_batch_to_space,
+        _prepare_batch_to_space,
+        MOVABLE,
+        _blocked("crops"),
+        quantizing=KEPT,
+        version=_batch_version,
+        draw=_draw_batch_to_space,
+        micro=Support(),
+        scratch=4,
+        exact=True,
+    ),
+    Definition(
+        "MATRIX_DIAG",
+        _infer_matrix_diag,
+        lambda _: _diagonal_matrices,
+        MOVABLE,
+        draw=ranked(1, 3)(drawing.alone),
+        scratch=8,
+        exact=True,
+    ),
+    Definition(
+        "MATRIX_SET_DIAG",
+        _infer_matrix_set_diag,
+        lambda _: _set_diagonals,
+        MOVABLE,
+        (Operand("matrices"), Operand("diagonals")),
+        draw=ranked(2, 4)(lambda _, x: Drawn([x, Flow((*x.shape[:-2], min(x.shape[-2:])))])),
+        exact=True,
+    ),
+]

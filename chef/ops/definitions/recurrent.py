@@ -1,13 +1,17 @@
 """RNN, UNIDIRECTIONAL_SEQUENCE_RNN and SVDF: layers with one state."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from random import Random
+from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import UnsupportedError
 from chef.kernels.weighted import layers
 from chef.kernels.weighted.products import Finish, centered, matrix_product
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._sequences import (
     batch_size,
     require_state,
@@ -18,14 +22,24 @@ from chef.ops.definitions._sequences import (
 from chef.ops.definitions._simple import dtype, require, require_rank, require_shape
 from chef.ops.definitions._weighted import (
     HYBRID_WEIGHTS,
+    form,
     per_tensor,
     real_matrix,
     real_values,
     require_kernel_types,
     when_constant,
 )
-from chef.ops.node import Node, Settings, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.drawing import Drawn, Flow, Learned, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    BIAS,
+    INPUT,
+    Operand,
+    Role,
+    learned,
+)
+from chef.ops.support import Kernel, Objection, Support, misreads
+from chef.ops.versioning import first
 
 _BIAS, _STATE = 3, 4
 _FLOAT = ("FLOAT32",)
@@ -47,7 +61,7 @@ def _infer_rnn(node: Node) -> list[Spec]:
     return [Spec(x.type, (*x.shape[:-1], units))]
 
 
-def _prepare_rnn(node: Node, settings: Settings) -> Kernel:
+def _prepare_rnn(node: Node) -> Kernel:
     require_variables(node, [_STATE])
     require_kernel_types(node, {_BIAS: _FLOAT, _STATE: _FLOAT})
     from_input = when_constant(node, (1, _BIAS), real_matrix(node, 1))
@@ -83,10 +97,10 @@ _Svdf = tuple[layers.Layer, Array, Finish]
 """The layer that gives the features; the time weights as floats; what turns sums into results."""
 
 
-def _prepare_svdf(node: Node, settings: Settings) -> Kernel:
+def _prepare_svdf(node: Node) -> Kernel:
     require_variables(node, [_STATE])
     in_floats, (batch, units) = node.input(0).type == "FLOAT32", node.output().shape
-    build = _float_svdf(node) if in_floats else _integer_svdf(node, settings)
+    build = _float_svdf(node) if in_floats else _integer_svdf(node)
     parts = when_constant(node, (1, 2, _BIAS), build)
     state_zero = 0 if in_floats else per_tensor(node.input(_STATE), "state")[1]
     rank = node.options.rank
@@ -115,15 +129,11 @@ def _float_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
     )
 
 
-def _integer_svdf(node: Node, settings: Settings) -> Callable[[Array, Array, Array | None], _Svdf]:
+def _integer_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
     """Neither runtime applies the activation; the output's range is left to do that."""
     state = node.input(_STATE)
     types = {1: ("INT8",), 2: (state.type,), _BIAS: ("INT32",), _STATE: ("INT16", "INT8")}
     require_kernel_types(node, types)
-    if state.type == "INT8" and settings.arithmetic == "litert":
-        raise UnsupportedError(
-            "LiteRT reads its 8-bit state as 16-bit, past its end; the tflm arithmetic runs it"
-        )
 
     def requantization(source: Spec, weights: Spec, target: Spec) -> layers.Requantization:
         roles = zip((source, weights, target), ("input", "weight tensor", "state or output"))
@@ -152,10 +162,74 @@ def _integer_svdf(node: Node, settings: Settings) -> Callable[[Array, Array, Arr
     )
 
 
-_RNN = Rule(_infer_rnn, _prepare_rnn, _FLOAT, inputs=5, updates=(_STATE,))
+def _svdf_state(node: Node) -> Iterator[Objection]:
+    if node.input(_STATE).type == "INT8":
+        yield misreads(
+            node, "reads an 8-bit state as 16-bit, past its end; the tflm arithmetic runs it"
+        )
 
-RULES = {
-    "RNN": _RNN,
-    "UNIDIRECTIONAL_SEQUENCE_RNN": _RNN,
-    "SVDF": Rule(_infer_svdf, _prepare_svdf, ("FLOAT32", "INT8"), inputs=5, updates=(_STATE,)),
-}
+
+def _hybrid_version(node: Node, symmetric: int, asymmetric: int) -> int:
+    version = asymmetric if node.options.asymmetric_quantize_inputs else symmetric
+    return first((form(node) == "FLOAT32 INT8", version))
+
+
+def _draw_rnn(dice: Random, x: Flow, options: dict[str, Any]) -> Drawn:
+    units, batch = dice.randint(1, 6), x.shape[1 if options.get("time_major") else 0]
+    matrices = Learned((units, x.shape[-1])), Learned((units, units))
+    options["fused_activation_function"] = dice.choice(("TANH", "RELU"))
+    return Drawn([x, *matrices, Learned((units,)), Flow((batch, units))], options)
+
+
+@ranked(2, 2)
+def _draw_svdf(dice: Random, x: Flow) -> Drawn:
+    units, rank, memory = dice.randint(1, 4), dice.randint(1, 2), dice.randint(1, 4)
+    matrices = Learned((units * rank, x.shape[1])), Learned((units * rank, memory))
+    state = Flow((x.shape[0], units * rank * memory))
+    options = {"rank": rank, "fused_activation_function": dice.choice(("NONE", "RELU"))}
+    return Drawn([x, *matrices, Learned((units,)), state], options)
+
+
+def _multiply_adds(node: Node) -> int:
+    factors = math.prod(node.input(1).shape) + math.prod(node.input(2).shape)
+    return math.prod(node.input(0).shape[:-1]) * factors
+
+
+def _operands(second_matrix: str) -> tuple[Operand, ...]:
+    return INPUT, learned("weights"), learned(second_matrix), BIAS, Operand("state", Role.STATE)
+
+
+def _rnn(name: str, draw: drawing.Draw) -> Definition:
+    return Definition(
+        name,
+        _infer_rnn,
+        _prepare_rnn,
+        _FLOAT,
+        _operands("recurrent weights"),
+        version=lambda node: _hybrid_version(node, 2, 3),
+        draw=draw,
+        multiply_adds=_multiply_adds,
+        scratch=24,
+    )
+
+
+DEFINITIONS = [
+    _rnn("RNN", ranked(2, 2)(lambda dice, x: _draw_rnn(dice, x, {}))),
+    _rnn(
+        "UNIDIRECTIONAL_SEQUENCE_RNN",
+        ranked(3, 3)(lambda dice, x: _draw_rnn(dice, x, drawing.flags(dice, "time_major"))),
+    ),
+    Definition(
+        "SVDF",
+        _infer_svdf,
+        _prepare_svdf,
+        ("FLOAT32", "INT8"),
+        _operands("time weights"),
+        version=lambda node: 3 if node.input(0).type == "INT8" else _hybrid_version(node, 2, 4),
+        draw=_draw_svdf,
+        litert=Support(checks=[_svdf_state]),
+        micro=Support(),
+        multiply_adds=_multiply_adds,
+        scratch=24,
+    ),
+]

@@ -1,6 +1,7 @@
 """Reductions over axes and over segments, and running sums."""
 
 from collections.abc import Callable
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from chef.arrays import Array
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.kernels import reduction
 from chef.kernels.reduction import Axes
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
     NUMBERS,
-    QUANTIZED,
     affine,
     axis_input,
     dtype,
@@ -26,11 +28,21 @@ from chef.ops.definitions._simple import (
     require_shape,
     require_type,
     resolve_axis,
-    rule,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.operands import (
+    AXES,
+    AXIS,
+    INPUT,
+    Operand,
+    Role,
+    positions,
+)
+from chef.ops.specification import CALIBRATED, KEPT, QUANTIZED
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import FOR_INT8, FOR_INT8_AND_INT16, by_type
 
 Reduce = Callable[[Array, Axes], Array]
 
@@ -58,16 +70,24 @@ def _infer_logical(node: Node) -> Spec:
     return _infer_reduced(node)
 
 
+@ranked(1, 5)
+def _draw_reduction(dice: Random, x: Flow) -> Drawn:
+    axes = dice.sample(range(len(x.shape)), dice.randint(1, min(2, len(x.shape))))
+    return Drawn([x, ints(sorted(axes))], drawing.flags(dice, "keep_dims"))
+
+
 def _reduction(
+    name: str,
     choose: Callable[[Node], Reduce],
     types: tuple[str, ...],
     infer: Callable[[Node], Spec] = _infer_reduced,
-) -> Rule:
+    **others: Any,
+) -> Definition:
     def prepare(node: Node) -> Kernel:
         reduce, axes, shape = choose(node), _axes(node), node.output().shape
         return lambda x, _: np.asarray(reduce(x, axes), x.dtype).reshape(shape)
 
-    return rule(infer, prepare, types, 2)
+    return Definition(name, infer, prepare, types, (INPUT, AXES), draw=_draw_reduction, **others)
 
 
 def _choose_sum(node: Node, average: bool) -> Reduce:
@@ -94,7 +114,7 @@ def _neutral(function: np.ufunc, of: np.dtype[Any]) -> Any:
     return limits.min if function is np.fmax else limits.max
 
 
-def _extreme(function: np.ufunc) -> Rule:
+def _extreme(name: str, function: np.ufunc) -> Definition:
     def choose(node: Node) -> Reduce:
         source = node.input(0)
         if (
@@ -106,7 +126,15 @@ def _extreme(function: np.ufunc) -> Rule:
         start = _neutral(function, dtype(source))
         return lambda x, axes: function.reduce(x, axes, initial=start)
 
-    return _reduction(choose, NUMBERS, _infer_extreme)
+    return _reduction(
+        name,
+        choose,
+        NUMBERS,
+        _infer_extreme,
+        quantizing=KEPT,
+        version=FOR_INT8_AND_INT16,
+        micro=Support(),
+    )
 
 
 def _infer_position(node: Node) -> Spec:
@@ -115,7 +143,13 @@ def _infer_position(node: Node) -> Spec:
     return Spec(type, replaced(shape, axis_input(node, 1, len(shape))))
 
 
-def _position(find: Callable[[Array, int], Array], worst: float) -> Rule:
+@ranked(1, 5)
+def _draw_position(dice: Random, x: Flow) -> Drawn:
+    axis = ints(drawing.some_axis(dice, len(x.shape)))
+    return Drawn([x, axis], {"output_type": dice.choice(INDICES)})
+
+
+def _position(name: str, find: Callable[[Array, int], Array], worst: float) -> Definition:
     def prepare(node: Node) -> Kernel:
         shape, result_type = node.input(0).shape, dtype(node.output())
         axis = axis_input(node, 1, len(shape))
@@ -128,7 +162,18 @@ def _position(find: Callable[[Array, int], Array], worst: float) -> Rule:
 
         return kernel
 
-    return rule(_infer_position, prepare, (*FLOAT, "INT8", "UINT8", "INT32", "BOOL"), 2)
+    return Definition(
+        name,
+        _infer_position,
+        prepare,
+        (*FLOAT, "INT8", "UINT8", "INT32", "BOOL"),
+        (INPUT, AXIS),
+        quantizing=CALIBRATED,
+        version=by_type(BOOL=3, INT8=2),
+        draw=_draw_position,
+        micro=Support(),
+        scratch=9,
+    )
 
 
 def _infer_cumsum(node: Node) -> Spec:
@@ -160,7 +205,13 @@ def _infer_segments(node: Node) -> Spec:
     return Spec(source.type, (count, *source.shape[len(ids.shape) :]))
 
 
-def _segments(function: np.ufunc, inputs: int = 3) -> Rule:
+@ranked(1, 5)
+def _draw_cumsum(dice: Random, x: Flow) -> Drawn:
+    axis = ints(drawing.some_axis(dice, len(x.shape)))
+    return Drawn([x, axis], drawing.flags(dice, "exclusive", "reverse"))
+
+
+def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definition:
     def prepare(node: Node) -> Kernel:
         shape = node.output().shape
 
@@ -173,23 +224,76 @@ def _segments(function: np.ufunc, inputs: int = 3) -> Rule:
 
         return kernel
 
-    return rule(_infer_segments, prepare, (*FLOAT, "INT32"), inputs)
+    def draw(dice: Random, x: Flow) -> Drawn:
+        count = dice.randint(1, x.shape[0])
+        numbers = [row % count for row in dice.sample(range(x.shape[0]), x.shape[0])]
+        return Drawn([x, ints(sorted(numbers))] if in_order else [x, ints(numbers), ints(count)])
+
+    inputs = _SORTED_SEGMENTS if in_order else _SEGMENTS
+    return Definition(
+        name,
+        _infer_segments,
+        prepare,
+        (*FLOAT, "INT32"),
+        inputs,
+        draw=ranked(1, 4)(draw),
+        sized_late=True,
+        scratch=8,
+    )
 
 
-RULES = {
-    "MEAN": _reduction(lambda node: _choose_sum(node, average=True), NUMBERS),
-    "SUM": _reduction(lambda node: _choose_sum(node, average=False), NUMBERS),
-    "REDUCE_PROD": _reduction(_choose_product, (*FLOAT, "INT8", "INT16", *INDICES)),
-    "REDUCE_MAX": _extreme(np.fmax),
-    "REDUCE_MIN": _extreme(np.fmin),
-    "REDUCE_ANY": _reduction(lambda _: np.logical_or.reduce, ("BOOL",), _infer_logical),
-    "REDUCE_ALL": _reduction(lambda _: np.logical_and.reduce, ("BOOL",), _infer_logical),
-    "ARG_MAX": _position(np.argmax, -np.inf),
-    "ARG_MIN": _position(np.argmin, np.inf),
-    "CUMSUM": rule(_infer_cumsum, _prepare_cumsum, (*FLOAT, *INDICES), 2),
-    "SEGMENT_SUM": _segments(np.add, inputs=2),
-    "UNSORTED_SEGMENT_SUM": _segments(np.add),
-    "UNSORTED_SEGMENT_PROD": _segments(np.multiply),
-    "UNSORTED_SEGMENT_MAX": _segments(np.fmax),
-    "UNSORTED_SEGMENT_MIN": _segments(np.fmin),
-}
+_SORTED_SEGMENTS = (INPUT, Operand("segment numbers", Role.SHAPE))
+_SEGMENTS = (
+    INPUT,
+    positions("segment numbers", lambda node: node.output().shape[0]),
+    Operand("number of segments", Role.SHAPE),
+)
+
+DEFINITIONS = [
+    _reduction(
+        "MEAN",
+        lambda node: _choose_sum(node, average=True),
+        NUMBERS,
+        quantizing=CALIBRATED,
+        version=FOR_INT8_AND_INT16,
+        micro=Support(),
+    ),
+    _reduction(
+        "SUM",
+        lambda node: _choose_sum(node, average=False),
+        NUMBERS,
+        quantizing=CALIBRATED,
+        version=FOR_INT8,
+        micro=Support(),
+    ),
+    _reduction(
+        "REDUCE_PROD",
+        _choose_product,
+        (*FLOAT, "INT8", "INT16", *INDICES),
+        quantizing=CALIBRATED,
+        version=by_type(INT8=2, INT16=2),
+        scratch=24,
+    ),
+    _extreme("REDUCE_MAX", np.fmax),
+    _extreme("REDUCE_MIN", np.fmin),
+    _reduction("REDUCE_ANY", lambda _: np.logical_or.reduce, ("BOOL",), _infer_logical),
+    _reduction(
+        "REDUCE_ALL", lambda _: np.logical_and.reduce, ("BOOL",), _infer_logical, micro=Support()
+    ),
+    _position("ARG_MAX", np.argmax, -np.inf),
+    _position("ARG_MIN", np.argmin, np.inf),
+    Definition(
+        "CUMSUM",
+        _infer_cumsum,
+        _prepare_cumsum,
+        (*FLOAT, *INDICES),
+        (INPUT, AXIS),
+        draw=_draw_cumsum,
+        micro=Support(),
+    ),
+    _segments("SEGMENT_SUM", np.add, in_order=True),
+    _segments("UNSORTED_SEGMENT_SUM", np.add),
+    _segments("UNSORTED_SEGMENT_PROD", np.multiply),
+    _segments("UNSORTED_SEGMENT_MAX", np.fmax),
+    _segments("UNSORTED_SEGMENT_MIN", np.fmin),
+]

@@ -1,18 +1,28 @@
 """Image resizing."""
 
+from collections.abc import Callable
+from random import Random
+
 from chef.kernels import resize
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     FLOAT,
-    QUANTIZED,
     dtype,
     like_input,
     require,
     require_rank,
-    rule,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    INPUT,
+    Operand,
+    Role,
+)
+from chef.ops.specification import KEPT, QUANTIZED
+from chef.ops.support import Kernel, Prepare, Support
+from chef.ops.versioning import by_type, first
 
 
 def _infer(node: Node) -> Spec:
@@ -45,7 +55,39 @@ def _prepare_nearest(node: Node) -> Kernel:
     return lambda x, _size: kernel(x)
 
 
-RULES = {
-    "RESIZE_BILINEAR": rule(_infer_bilinear, _prepare_bilinear, (*FLOAT, *QUANTIZED), 2),
-    "RESIZE_NEAREST_NEIGHBOR": rule(_infer, _prepare_nearest, (*FLOAT, *QUANTIZED), 2),
-}
+@ranked(4, 4)
+def _draw(dice: Random, x: Flow) -> Drawn:
+    size = ints([dice.randint(1, 2 * old) for old in x.shape[1:3]])
+    return Drawn(
+        [x, size], dice.choice(({}, {"align_corners": True}, {"half_pixel_centers": True}))
+    )
+
+
+def _resize(
+    name: str, infer: Callable[[Node], Spec], prepare: Prepare, *newer_options: str
+) -> Definition:
+    def version(node: Node) -> int:
+        newer = any(getattr(node.options, option) for option in newer_options)
+        return max(by_type(INT16=4, INT8=2)(node), first((newer, 3)))
+
+    inputs = INPUT, Operand("new size", Role.SHAPE)
+    return Definition(
+        name,
+        infer,
+        prepare,
+        (*FLOAT, *QUANTIZED),
+        inputs,
+        quantizing=KEPT,
+        version=version,
+        draw=_draw,
+        micro=Support(),
+        scratch=24,
+    )
+
+
+DEFINITIONS = [
+    _resize("RESIZE_BILINEAR", _infer_bilinear, _prepare_bilinear, "half_pixel_centers"),
+    _resize(
+        "RESIZE_NEAREST_NEIGHBOR", _infer, _prepare_nearest, "half_pixel_centers", "align_corners"
+    ),
+]

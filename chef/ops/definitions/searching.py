@@ -1,8 +1,11 @@
 """Finding the greatest, the true and the distinct values."""
 
+from random import Random
+
 import numpy as np
 
 from chef.arrays import Array
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
@@ -14,11 +17,18 @@ from chef.ops.definitions._simple import (
     require_rank,
     require_supported,
     require_type,
-    rule,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    INPUT,
+    Operand,
+    Role,
+)
+from chef.ops.specification import KEPT
+from chef.ops.support import Kernel
+from chef.ops.versioning import by_type, first
 
 _CONDITIONS = ("BOOL", *FLOAT, "INT8", "UINT8", *INDICES, "UINT32")
 
@@ -87,9 +97,45 @@ def _prepare_bucketize(node: Node) -> Kernel:
     return lambda x: np.asarray(np.searchsorted(boundaries, x, "right"), np.int32)
 
 
-RULES = {
-    "TOPK_V2": rule(_infer_top_k, _prepare_top_k, NUMBERS, 2, 2),
-    "WHERE": rule(_infer_where, lambda _: lambda x: np.argwhere(x).astype(np.int64), _CONDITIONS),
-    "UNIQUE": rule(_infer_unique, _prepare_unique, NUMBERS, 1, 2),
-    "BUCKETIZE": rule(_infer_bucketize, _prepare_bucketize, (*FLOAT, "FLOAT64", *INDICES)),
-}
+def _top_k_version(node: Node) -> int:
+    types = node.input(0).type, node.input(1).type, node.output(1).type
+    return first(("INT16" in types, 3), (types[0] == "INT8", 2))
+
+
+def _draw_bucketize(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x], {"boundaries": [n / 4 for n in sorted(dice.sample(range(-6, 7), 3))]})
+
+
+DEFINITIONS = [
+    Definition(
+        "TOPK_V2",
+        _infer_top_k,
+        _prepare_top_k,
+        NUMBERS,
+        (INPUT, Operand("k", Role.SHAPE)),
+        outputs=2,
+        quantizing=KEPT,
+        version=_top_k_version,
+        draw=ranked(1, 5)(
+            lambda dice, x: Drawn([x, ints(dice.randint(1, x.shape[-1]))], outputs=2)
+        ),
+        scratch=24,
+    ),
+    Definition(
+        "WHERE",
+        _infer_where,
+        lambda _: lambda x: np.argwhere(x).astype(np.int64),
+        _CONDITIONS,
+        version=by_type(BOOL=1, otherwise=2),
+        scratch=16,
+    ),
+    Definition("UNIQUE", _infer_unique, _prepare_unique, NUMBERS, outputs=2, scratch=56),
+    Definition(
+        "BUCKETIZE",
+        _infer_bucketize,
+        _prepare_bucketize,
+        (*FLOAT, "FLOAT64", *INDICES),
+        draw=_draw_bucketize,
+        scratch=16,
+    ),
+]

@@ -1,11 +1,14 @@
 """Operators that change or report a shape, or fill one."""
 
 import math
+from random import Random
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError
+from chef.ops import drawing
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     ANY,
     FLOAT,
@@ -22,12 +25,21 @@ from chef.ops.definitions._simple import (
     require_single,
     require_type,
     resolve_axis,
-    rule,
     same_typed,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    AXIS,
+    INPUT,
+    SHAPE,
+    Operand,
+    Role,
+)
+from chef.ops.specification import CALIBRATED, KEPT
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import by_type
 
 
 def _infer_reshape(node: Node) -> Spec:
@@ -155,16 +167,155 @@ def _prepare_range(node: Node) -> Kernel:
     return kernel
 
 
-RULES = {
-    "RESHAPE": rule(_infer_reshape, _prepare_reshape, ANY, (1, 2)),
-    "SQUEEZE": rule(_infer_squeeze, _prepare_reshape, ANY),
-    "EXPAND_DIMS": rule(_infer_expand_dims, _prepare_reshape, ANY, 2),
-    "SHAPE": rule(_infer_shape, _prepare_shape, ANY),
-    "RANK": rule(_infer_rank, lambda _: lambda x: np.array(x.ndim, np.int32), ANY),
-    "FILL": rule(_infer_fill, _prepare_fill, ANY, 2, main_input=1),
-    "ZEROS_LIKE": rule(like_input, lambda _: np.zeros_like, (*FLOAT, *INDICES)),
-    "BROADCAST_TO": rule(_infer_broadcast_to, _prepare_broadcast_to, MOVABLE, 2),
-    "BROADCAST_ARGS": rule(_infer_broadcast_args, lambda _: _broadcast_args, INDICES, 2),
-    "TILE": rule(_infer_tile, lambda _: lambda x, times: np.tile(x, times.ravel()), ANY, 2),
-    "RANGE": rule(_infer_range, _prepare_range, (*FLOAT, *INDICES), 3),
-}
+@ranked(1)
+def _draw_reshape(dice: Random, x: Flow) -> Drawn:
+    shape, left = [], math.prod(x.shape)
+    for _ in range(dice.randint(0, 3)):
+        shape.append(dice.choice([n for n in range(1, 9) if left % n == 0]))
+        left //= shape[-1]
+    return Drawn([x, ints([*shape, dice.choice((left, left, -1))])])
+
+
+def _draw_squeeze(dice: Random, x: Flow) -> Drawn | None:
+    axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+    return Drawn([x], {"squeeze_dims": [dice.choice(axes)]}) if axes else None
+
+
+@ranked(0, 4)
+def _draw_broadcast_to(dice: Random, x: Flow) -> Drawn:
+    grown = [dice.randint(1, 3) if size == 1 else size for size in x.shape]
+    return Drawn([x, ints([2] * (len(grown) < 4) + grown)])
+
+
+@ranked(1, 4)
+def _draw_tile(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x, ints([dice.choice((1, 1, 2)) for _ in x.shape])])
+
+
+_MEASURED = (Operand("input", shape_only=True),)
+
+DEFINITIONS = [
+    Definition(
+        "RESHAPE",
+        _infer_reshape,
+        _prepare_reshape,
+        ANY,
+        (INPUT, SHAPE._replace(optional=True)),
+        quantizing=KEPT,
+        draw=_draw_reshape,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "SQUEEZE",
+        _infer_squeeze,
+        _prepare_reshape,
+        ANY,
+        quantizing=KEPT,
+        version=by_type(STRING=2),
+        draw=_draw_squeeze,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "EXPAND_DIMS",
+        _infer_expand_dims,
+        _prepare_reshape,
+        ANY,
+        (INPUT, AXIS),
+        quantizing=KEPT,
+        draw=ranked(0, 4)(
+            lambda dice, x: Drawn([x, ints(drawing.some_axis(dice, len(x.shape) + 1))])
+        ),
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "SHAPE",
+        _infer_shape,
+        _prepare_shape,
+        ANY,
+        _MEASURED,
+        quantizing=CALIBRATED,
+        draw=ranked(1)(lambda _, x: Drawn([x], {"out_type": "INT32"})),
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "RANK",
+        _infer_rank,
+        lambda _: lambda x: np.array(x.ndim, np.int32),
+        ANY,
+        _MEASURED,
+        quantizing=CALIBRATED,
+        draw=drawing.alone,
+        exact=True,
+    ),
+    Definition(
+        "FILL",
+        _infer_fill,
+        _prepare_fill,
+        ANY,
+        (SHAPE, Operand("value")),
+        main_input=1,
+        quantizing=KEPT,
+        version=by_type(1, FLOAT8=5, FLOAT16=4, INT8=3, INT16=3, BOOL=2, STRING=2),
+        draw=ranked(0, 0)(
+            lambda dice, x: Drawn([ints([dice.randint(1, 4), dice.randint(1, 4)]), x])
+        ),
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "ZEROS_LIKE",
+        like_input,
+        lambda _: np.zeros_like,
+        (*FLOAT, *INDICES),
+        _MEASURED,
+        draw=drawing.alone,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "BROADCAST_TO",
+        _infer_broadcast_to,
+        _prepare_broadcast_to,
+        MOVABLE,
+        (INPUT, SHAPE),
+        quantizing=KEPT,
+        version=by_type(FLOAT8=4, INT8=3, INT16=3, otherwise=2),
+        draw=_draw_broadcast_to,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "BROADCAST_ARGS",
+        _infer_broadcast_args,
+        lambda _: _broadcast_args,
+        INDICES,
+        (SHAPE, SHAPE),
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "TILE",
+        _infer_tile,
+        lambda _: lambda x, times: np.tile(x, times.ravel()),
+        ANY,
+        (INPUT, Operand("multiples", Role.SHAPE)),
+        quantizing=KEPT,
+        version=by_type(INT8=3, STRING=2),
+        draw=_draw_tile,
+        exact=True,
+    ),
+    Definition(
+        "RANGE",
+        _infer_range,
+        _prepare_range,
+        (*FLOAT, *INDICES),
+        [Operand(name, Role.SHAPE) for name in ("start", "limit", "delta")],
+        version=by_type(INT64=2),
+        scratch=8,
+        exact=True,
+    ),
+]

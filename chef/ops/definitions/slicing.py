@@ -1,9 +1,12 @@
 """Cutting one block out of a tensor, or writing one into it."""
 
+from random import Random
+
 import numpy as np
 
-from chef.arrays import Array
+from chef.arrays import Array, Shape
 from chef.errors import UnsupportedError
+from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
     ANY,
     INDICES,
@@ -14,12 +17,20 @@ from chef.ops.definitions._simple import (
     require_rank,
     require_shape,
     require_type,
-    rule,
     same_typed,
     sizes,
 )
+from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel
+from chef.ops.operands import (
+    INPUT,
+    Operand,
+    Role,
+    positions,
+)
+from chef.ops.specification import KEPT
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import by_type, first
 
 # For each axis in turn: the positions to keep, the one to take, or None for a new axis.
 Cuts = list[range | int | None]
@@ -110,18 +121,87 @@ def _update(target: Array, update: Array, start: Array) -> Array:
     return result
 
 
-RULES = {
-    "SLICE": rule(
+def _slice_version(node: Node) -> int:
+    version = by_type(FLOAT16=8, INT4=7, UINT32=6, INT16=4, STRING=3, INT8=2)(node)
+    return max(version, first((len(node.input(0).shape) > 4, 5)))
+
+
+def _strided_version(node: Node) -> int:
+    options, version = node.options, by_type(UINT32=7, STRING=5, BOOL=3, INT8=2)(node)
+    masks, wide = options.ellipsis_mask or options.new_axis_mask, len(node.input(0).shape) > 4
+    return max(version, first((options.offset, 8), (masks, 6), (wide, 4)))
+
+
+def _update_version(node: Node) -> int:
+    return max(by_type(BFLOAT16=6, INT4=5, INT16=4, FLOAT16=3)(node), by_type(2, INT64=2)(node))
+
+
+def _draw_block(dice: Random, shape: Shape) -> tuple[Array, Array]:
+    """Where a block starts, and its sizes."""
+    lengths = [dice.choice((size, dice.randint(1, size))) for size in shape]
+    return ints([dice.randint(0, size - n) for size, n in zip(shape, lengths)]), ints(lengths)
+
+
+@ranked(1, 5)
+def _draw_strided(dice: Random, x: Flow) -> Drawn:
+    begins, lengths = _draw_block(dice, x.shape)
+    strides = ints([dice.choice((1, 1, 2, -1)) for _ in x.shape])
+    # Backward axes are taken whole, by the masks.
+    whole = sum(1 << axis for axis, stride in enumerate(strides) if stride < 0)
+    shrunk = (dice.random() < 0.2) << dice.randrange(len(x.shape)) & ~whole
+    options = {"begin_mask": whole, "end_mask": whole, "shrink_axis_mask": shrunk}
+    return Drawn([x, begins, begins + lengths, strides], options)
+
+
+@ranked(1, 5)
+def _draw_update(dice: Random, x: Flow) -> Drawn:
+    start, lengths = _draw_block(dice, x.shape)
+    return Drawn([x, Flow(tuple(lengths.tolist())), start])
+
+
+def _bounded(*names: str) -> tuple[Operand, ...]:
+    return INPUT, *(Operand(name, Role.SHAPE) for name in names)
+
+
+DEFINITIONS = [
+    Definition(
+        "SLICE",
         lambda node: _cut_output(node, _slice_cuts(node)),
         lambda node: _cut_kernel(_slice_cuts(node)),
         ANY,
-        3,
+        _bounded("begin", "size"),
+        quantizing=KEPT,
+        version=_slice_version,
+        draw=ranked(1, 5)(lambda dice, x: Drawn([x, *_draw_block(dice, x.shape)])),
+        micro=Support(),
+        exact=True,
     ),
-    "STRIDED_SLICE": rule(
+    Definition(
+        "STRIDED_SLICE",
         lambda node: _cut_output(node, _strided_cuts(node)),
         lambda node: _cut_kernel(_strided_cuts(node)),
         ANY,
-        4,
+        _bounded("begin", "end", "strides"),
+        quantizing=KEPT,
+        version=_strided_version,
+        draw=_draw_strided,
+        micro=Support(),
+        exact=True,
     ),
-    "DYNAMIC_UPDATE_SLICE": rule(_infer_update, lambda _: _update, MOVABLE, 3),
-}
+    Definition(
+        "DYNAMIC_UPDATE_SLICE",
+        _infer_update,
+        lambda _: _update,
+        MOVABLE,
+        (
+            INPUT,
+            Operand("update"),
+            positions("start", lambda node: max(node.input(0).shape, default=1)),
+        ),
+        quantizing=KEPT,
+        version=_update_version,
+        draw=_draw_update,
+        micro=Support(),
+        exact=True,
+    ),
+]

@@ -1,17 +1,20 @@
 """Mathematical functions of one operand, and changes of type."""
 
+from random import Random
+
 import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError, UnsupportedError
 from chef.kernels.numerics import elementary, quantized_elementwise
 from chef.model.dtypes import byte_size
+from chef.ops.definition import Definition
 from chef.ops.definitions._elementwise import (
-    Function,
-    broadcast_output,
+    elementwise,
     plain,
     quantized,
     real_function,
+    stored,
 )
 from chef.ops.definitions._simple import (
     FLOAT,
@@ -24,17 +27,18 @@ from chef.ops.definitions._simple import (
     like_input,
     require,
     require_supported,
-    rule,
 )
+from chef.ops.drawing import Drawn, Flow
 from chef.ops.node import Node, Spec
-from chef.ops.registry import Kernel, Rule
+from chef.ops.operands import (
+    Operand,
+    positive,
+)
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import FOR_INT8_AND_INT16, by_type, first
 
 _HALF_TOO = (*FLOAT, "FLOAT16")
 _QUANTIZED_TOO = (*FLOAT, "INT8", "INT16")
-
-
-def _unary(function: Function, types: tuple[str, ...]) -> Rule:
-    return rule(broadcast_output, lambda node: plain(node, function), types)
 
 
 def _prepare_abs(node: Node) -> Kernel:
@@ -92,7 +96,7 @@ def _infer_cast(node: Node) -> Spec:
 def _prepare_cast(node: Node) -> Kernel:
     require_supported(node.output(), MOVABLE)
     target = dtype(node.output())
-    return lambda x: elementary.cast(x, target)
+    return plain(node, lambda x: elementary.cast(x, target))
 
 
 def _infer_bitcast(node: Node) -> Spec:
@@ -120,24 +124,109 @@ def _prepare_fake_quant(node: Node) -> Kernel:
     return plain(node, lambda x: elementary.fake_quantize(x, *arguments))
 
 
-RULES = {
-    "ABS": rule(broadcast_output, _prepare_abs, (*_QUANTIZED_TOO, "INT32")),
-    # LiteRT negates the stored values, whatever their quantization.
-    "NEG": _unary(np.negative, (*_QUANTIZED_TOO, "FLOAT16", *INDICES)),
-    "SIGN": _unary(np.sign, (*FLOAT, "FLOAT64", "INT32")),
-    "CEIL": _unary(np.ceil, FLOAT),
-    "FLOOR": _unary(np.floor, _HALF_TOO),
-    "ROUND": _unary(np.rint, _HALF_TOO),
-    "SQUARE": _unary(np.square, FLOAT),
-    "SIN": _unary(elementary.rounded(np.sin), _HALF_TOO),
-    "COS": _unary(elementary.rounded(np.cos), _HALF_TOO),
-    "EXP": rule(broadcast_output, lambda node: real_function(node, elementary.exp), _QUANTIZED_TOO),
-    "LOG": rule(broadcast_output, _prepare_log, _QUANTIZED_TOO),
-    "SQRT": rule(broadcast_output, _prepare_sqrt, _QUANTIZED_TOO),
-    "RSQRT": rule(
-        broadcast_output, _prepare_rsqrt, _QUANTIZED_TOO, tflm={"INT16": _prepare_fixed_point_rsqrt}
+def _abs_version(node: Node) -> int:
+    plain_int16 = node.input(0).type == "INT16" and not is_quantized(node.input(0))
+    return 4 if plain_int16 else by_type(INT32=5, INT16=3, INT8=2, UINT8=2)(node)
+
+
+def _cast_version(node: Node) -> int:
+    pair = str(node.input(0).type), str(node.output().type)
+
+    def either(*types: str) -> bool:
+        return any(type.startswith(types) for type in pair)
+
+    return first(
+        (either("FLOAT8"), 9),
+        (either("INT2", "UINT4"), 8),
+        (either("BFLOAT16"), 7),
+        (pair == ("INT4", "FLOAT32"), 6),
+        (either("FLOAT64", "FLOAT16"), 5),
+        (either("UINT16"), 4),
+        (either("INT8"), 3),
+        (either("UINT32"), 2),
+    )
+
+
+def _draw_cast(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x], output_type=dice.choice(("FLOAT32", "INT32", "INT64", "BOOL")))
+
+
+def _draw_fake_quant(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x], {"min": -dice.randint(1, 4), "max": dice.randint(1, 6), "num_bits": 8})
+
+
+_POSITIVE = (Operand("input", domain=positive),)
+_FOR_INTEGERS = by_type(INT8=2, INT16=2)
+_FOR_HALVES = by_type(FLOAT16=2)
+
+DEFINITIONS = [
+    elementwise(
+        "ABS", _prepare_abs, (*_QUANTIZED_TOO, "INT32"), version=_abs_version, micro=Support()
     ),
-    "CAST": rule(_infer_cast, _prepare_cast, (*MOVABLE, "INT4")),
-    "BITCAST": rule(_infer_bitcast, _prepare_bitcast, MOVABLE),
-    "FAKE_QUANT": rule(like_input, _prepare_fake_quant, FLOAT),
-}
+    # LiteRT negates the stored values, whatever their quantization.
+    elementwise(
+        "NEG",
+        stored(np.negative),
+        (*_QUANTIZED_TOO, "FLOAT16", *INDICES),
+        quantizing=None,
+        micro=Support(),
+    ),
+    elementwise("SIGN", stored(np.sign), (*FLOAT, "FLOAT64", "INT32"), version=by_type(INT32=2)),
+    elementwise("CEIL", stored(np.ceil), FLOAT, micro=Support()),
+    elementwise("FLOOR", stored(np.floor), _HALF_TOO, micro=Support()),
+    elementwise("ROUND", stored(np.rint), _HALF_TOO, micro=Support()),
+    elementwise("SQUARE", stored(np.square), FLOAT, micro=Support()),
+    elementwise(
+        "SIN", stored(elementary.rounded(np.sin)), _HALF_TOO, version=_FOR_HALVES, micro=Support()
+    ),
+    elementwise(
+        "COS", stored(elementary.rounded(np.cos)), _HALF_TOO, version=_FOR_HALVES, micro=Support()
+    ),
+    elementwise(
+        "EXP",
+        lambda node: real_function(node, elementary.exp),
+        _QUANTIZED_TOO,
+        version=_FOR_INTEGERS,
+        micro=Support(),
+    ),
+    elementwise(
+        "LOG", _prepare_log, _QUANTIZED_TOO, _POSITIVE, version=_FOR_INTEGERS, micro=Support()
+    ),
+    elementwise(
+        "SQRT", _prepare_sqrt, _QUANTIZED_TOO, _POSITIVE, version=_FOR_INTEGERS, micro=Support()
+    ),
+    elementwise(
+        "RSQRT",
+        _prepare_rsqrt,
+        _QUANTIZED_TOO,
+        _POSITIVE,
+        version=FOR_INT8_AND_INT16,
+        micro=Support(kernels={"INT16": _prepare_fixed_point_rsqrt}),
+    ),
+    elementwise(
+        "CAST",
+        _prepare_cast,
+        (*MOVABLE, "INT4"),
+        infer=_infer_cast,
+        quantizing=None,
+        version=_cast_version,
+        draw=_draw_cast,
+        micro=Support(),
+    ),
+    Definition(
+        "BITCAST",
+        _infer_bitcast,
+        _prepare_bitcast,
+        MOVABLE,
+        draw=lambda _, x: Drawn([x], output_type="INT32"),
+    ),
+    elementwise(
+        "FAKE_QUANT",
+        _prepare_fake_quant,
+        FLOAT,
+        infer=like_input,
+        version=lambda node: first((node.options.narrow_range, 2)),
+        draw=_draw_fake_quant,
+        stand_in_options={"min": -6, "max": 6},
+    ),
+]

@@ -7,8 +7,14 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import InvalidError
 from chef.model.dtypes import dtype_of
-from chef.ops.node import Node, Settings, Spec, frozen
-from chef.ops.registry import ANY_TYPE, Kernel, Rule
+from chef.ops.definition import ANY_TYPE, Definition
+from chef.ops.node import Node, Spec
+from chef.ops.operands import (
+    Operand,
+    Role,
+)
+from chef.ops.settings import frozen
+from chef.ops.support import Kernel, Support
 
 # A RESOURCE tensor's value is its variable's number. Old models spell that out as an INT32.
 _HANDLES = ("RESOURCE", "INT32")
@@ -21,8 +27,8 @@ def _infer_handle(node: Node) -> list[Spec]:
     return [Spec(declared.type, declared.shape)]
 
 
-def _prepare_handle(node: Node, settings: Settings) -> Kernel:
-    handles, name = settings.shared.handles, (node.options.container, node.options.shared_name)
+def _prepare_handle(node: Node) -> Kernel:
+    handles, name = node.settings.shared.handles, (node.options.container, node.options.shared_name)
     number = handles.setdefault((name[0] or "", name[1] or ""), len(handles))
     return lambda: np.array(number, np.int32)
 
@@ -38,8 +44,8 @@ def _infer_assign(node: Node) -> list[Spec]:
     return []
 
 
-def _prepare_assign(node: Node, settings: Settings) -> Kernel:
-    resources = settings.shared.resources
+def _prepare_assign(node: Node) -> Kernel:
+    resources = node.settings.shared.resources
 
     def assign(handle: Array, value: Array) -> Sequence[Array]:
         # A copy, as the value may be the caller's own array, or be handed to the caller later.
@@ -54,8 +60,8 @@ def _infer_read(node: Node) -> list[Spec]:
     return [Spec(node.output().type, node.output().shape)]
 
 
-def _prepare_read(node: Node, settings: Settings) -> Kernel:
-    resources, type = settings.shared.resources, node.output().type
+def _prepare_read(node: Node) -> Kernel:
+    resources, type = node.settings.shared.resources, node.output().type
     dtype = dtype_of(type)
 
     def read(handle: Array) -> Array:
@@ -69,8 +75,31 @@ def _prepare_read(node: Node, settings: Settings) -> Kernel:
     return read
 
 
-RULES = {
-    "VAR_HANDLE": Rule(_infer_handle, _prepare_handle, ANY_TYPE, inputs=0),
-    "ASSIGN_VARIABLE": Rule(_infer_assign, _prepare_assign, ANY_TYPE, 2, 0, stateful=True),
-    "READ_VARIABLE": Rule(_infer_read, _prepare_read, ANY_TYPE, stateful=True),
-}
+_HANDLE = Operand("variable", Role.SETTING)
+
+DEFINITIONS = [
+    Definition(
+        "VAR_HANDLE", _infer_handle, _prepare_handle, ANY_TYPE, (), micro=Support(), exact=True
+    ),
+    Definition(
+        "ASSIGN_VARIABLE",
+        _infer_assign,
+        _prepare_assign,
+        ANY_TYPE,
+        (_HANDLE, Operand("value")),
+        outputs=0,
+        stateful=True,
+        micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "READ_VARIABLE",
+        _infer_read,
+        _prepare_read,
+        ANY_TYPE,
+        (_HANDLE,),
+        stateful=True,
+        micro=Support(),
+        exact=True,
+    ),
+]

@@ -1,0 +1,30 @@
+"""Elementwise work a band at a time, so that its temporaries stay small and in the cache."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from chef.arrays import Array, DType, Shape
+
+_BAND = 1 << 16
+
+
+def in_bands(function: Callable[..., Array], shape: Shape, dtype: DType) -> Callable[..., Array]:
+    """`function` takes arrays that broadcast to `shape`, and gives one value for each place."""
+    if math.prod(shape) <= 4 * _BAND:
+        return function
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= _BAND)
+    step = _BAND // math.prod(shape[axis + 1 :])
+
+    def banded(*arrays: Array) -> Array:
+        result = np.empty(shape, dtype)
+        operands = [x.reshape((1,) * (len(shape) - x.ndim) + x.shape) for x in arrays]
+        for outer in np.ndindex(*shape[:axis]):
+            rows = [x[tuple(i % size for i, size in zip(outer, x.shape))] for x in operands]
+            for start in range(0, shape[axis], step):
+                band = slice(start, start + step)
+                result[(*outer, band)] = function(*(x[band] if len(x) > 1 else x for x in rows))
+        return result
+
+    return banded

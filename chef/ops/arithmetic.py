@@ -1,0 +1,43 @@
+"""Whose results the interpreter gives, and whose rules a model is checked by."""
+
+from typing import Literal, NamedTuple
+
+from chef.errors import ChefError, did_you_mean, quoted
+
+
+class Arithmetic(NamedTuple):
+    """`rules` is the field of each operator's definition that says what this runtime asks."""
+
+    name: str
+    title: str
+    rules: Literal["litert", "micro", "circle"]
+    # Its column of highest operator versions; None if it loads any version.
+    release: int | None = None
+    # Some multipliers are worked out from the scales in float32, not float64.
+    float32_multipliers: bool = False
+    # A fixed-point product is rounded once, instead of before and after its shift.
+    single_rounding: bool = False
+
+
+LITERT = Arithmetic("litert", "LiteRT", "litert", release=1)
+OLDER_LITERT = Arithmetic("litert-2.3", "LiteRT 2.3", "litert", 0, float32_multipliers=True)
+MICRO = Arithmetic("tflm", "TFLite Micro", "micro")
+SINGLE_ROUNDING_MICRO = MICRO._replace(name="tflm-single-rounding", single_rounding=True)
+CIRCLE = Arithmetic("circle", "Circle", "circle")
+
+ARITHMETICS = {
+    **{a.name: a for a in (LITERT, OLDER_LITERT, MICRO, SINGLE_ROUNDING_MICRO, CIRCLE)},
+    "tensorflow": OLDER_LITERT,
+}
+
+
+def arithmetic_for(choice: Arithmetic | str | None, format: str | None = None) -> Arithmetic:
+    """The arithmetic of this name; without a choice, the usual one of a model's format."""
+    if choice is None:
+        return CIRCLE if format == "circle" else LITERT
+    if isinstance(choice, Arithmetic):
+        return choice
+    if (found := ARITHMETICS.get(str(choice).lower())) is None:
+        hint = did_you_mean(str(choice), ARITHMETICS) or f"; choose from {', '.join(ARITHMETICS)}"
+        raise ChefError(f"no arithmetic is named {quoted(choice)}{hint}")
+    return found

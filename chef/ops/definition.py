@@ -1,0 +1,181 @@
+"""All that is known about one operator."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.model.dtypes import dtype_of
+from chef.ops.arithmetic import Arithmetic
+from chef.ops.drawing import Draw
+from chef.ops.node import Node, Spec
+from chef.ops.operands import UNARY, Operand, Role
+from chef.ops.specification import Quantizing, specification_advice
+from chef.ops.support import Check, Kernel, Objection, Prepare, Support, refuses
+from chef.schema.formats import OPERATORS
+
+Count = int | tuple[int, int | None]
+"""Exactly so many operands, or the least and the most."""
+
+ANY_TYPE: tuple[str, ...] = ()
+
+# With what NumPy and Python raise on sizes and values that no definition foresaw.
+KERNEL_ERRORS = (ChefError, ArithmeticError, LookupError, MemoryError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`name` is the schema's, or a custom operator's own.
+
+    `infer` gives the outputs, with quantization only where that follows from the operator, and
+    raises ChefError for what has no meaning. It runs nothing and reads no weights. `prepare` does
+    the work that need not be repeated for each run, and returns the kernel. `types` are the types
+    of the main input that the kernel takes.
+    """
+
+    name: str
+    infer: Callable[[Node], Spec | Sequence[Spec]]
+    prepare: Prepare
+    types: tuple[str, ...] = ANY_TYPE
+    inputs: Sequence[Operand] = UNARY
+    _: KW_ONLY
+    outputs: Count = 1
+    main_input: int = 0
+    # None for an operator that has no quantized form.
+    quantizing: Quantizing | None = None
+    # The version that the converter gives it.
+    version: Callable[[Node], int] = field(default=lambda _: 1)
+    draw: Draw | None = None
+    # What each runtime asks of it; None where the runtime lacks it.
+    litert: Support | None = field(default_factory=Support)
+    micro: Support | None = None
+    circle: Support | None = field(default_factory=Support)
+    # What is suspicious under every runtime.
+    advise: Check | None = None
+    # The options that follow from its operands.
+    implied_options: Callable[[Node], Mapping[str, Any]] | None = None
+    # Values for the options that training sets; and the keys of the custom options that it reads.
+    stand_in_options: Mapping[str, Any] = field(default_factory=dict)
+    custom_options: Sequence[str] = ()
+    # Its floats equal the runtime's bit for bit.
+    exact: bool = False
+    # It is never computed ahead of a run, and its kernel alone decides its output shapes.
+    stateful: bool = False
+    # Runtimes size its output only as they run, even from constants, so converters leave it open.
+    sized_late: bool = False
+    # It calls its graphs over and over, with what they gave before.
+    loops: bool = False
+    multiply_adds: Callable[[Node], int] | None = None
+    # Its temporaries, in bytes for each value of its largest operand that is no weight.
+    scratch: int = 0
+
+    @cached_property
+    def key(self) -> tuple[bool, str]:
+        """Whether it is a custom operator, and its name."""
+        return self.name not in OPERATORS, self.name
+
+    @cached_property
+    def input_count(self) -> tuple[int, int | None]:
+        least = max((n for n, o in enumerate(self.inputs, 1) if not o.optional), default=0)
+        return least, None if any(o.repeated for o in self.inputs) else len(self.inputs)
+
+    @cached_property
+    def updates(self) -> tuple[int, ...]:
+        """The inputs that it replaces. The kernel gives their new values after its outputs."""
+        return tuple(n for n, operand in enumerate(self.inputs) if operand.role is Role.STATE)
+
+    def operand(self, position: int) -> Operand | None:
+        """None for an input that the operator does not take."""
+        if position < len(self.inputs):
+            return self.inputs[position]
+        return self.inputs[-1] if self.inputs and self.inputs[-1].repeated else None
+
+    def support(self, arithmetic: Arithmetic) -> Support | None:
+        found: Support | None = getattr(self, arithmetic.rules)
+        return found
+
+    def types_under(self, arithmetic: Arithmetic) -> tuple[str, ...]:
+        """The types of the main input that both the runtime and our kernel take."""
+        support = self.support(arithmetic)
+        if support is None or support.types is None:
+            return self.types if support else ()
+        return tuple(type for type in support.types if type in self.types or not self.types)
+
+    def output_specs(self, node: Node) -> Sequence[Spec]:
+        """`infer`, once the operands have been counted."""
+        if len(node.inputs) != self.input_count[0]:
+            _require_count("input", len(node.inputs), self.input_count)
+        if len(node.outputs) != self.outputs:
+            _require_count("output", len(node.outputs), self.outputs)
+        try:
+            specs = self.infer(node)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise InvalidError(f"its operands make no sense ({error})") from None
+        if isinstance(specs, Spec):
+            specs = (specs,)
+        if len(specs) != len(node.outputs):
+            _require_count("output", len(node.outputs), len(specs))
+        return specs
+
+    def objections(self, node: Node) -> Iterator[Objection]:
+        """What the node's runtime holds against an operator that is valid in itself."""
+        support = self.support(node.arithmetic)
+        if support is None:
+            yield refuses(node, "operator", "has no such operator")
+            return
+        types = self.types if support.types is None else support.types
+        main = node.optional_input(self.main_input)
+        # Circle is a format, and no runtime: it has no list of types.
+        if types and main and main.type not in types and support is not self.circle:
+            name = self.inputs[self.main_input].name
+            yield refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")
+            return
+        for check in support.checks:
+            yield from check(node)
+
+    def advice(self, node: Node) -> Iterator[Objection]:
+        """What no runtime refuses, but is probably not meant, or makes delegates decline."""
+        if self.advise:
+            yield from self.advise(node)
+        if self.quantizing and self.support(node.arithmetic) is not self.circle:
+            yield from specification_advice(node, self.quantizing, self.operand, self.main_input)
+
+    def kernel(self, node: Node) -> Kernel:
+        """`prepare`, or what stands in for it."""
+        if not (self.stateful or self.updates or any(o and all(o.shape) for o in node.outputs)):
+            # No kernel need think of having nothing to compute.
+            results = [node.output(position) for position in range(len(node.outputs))]
+            return lambda *_: [np.empty(spec.shape, dtype_of(spec.type)) for spec in results]
+        main, support = node.optional_input(self.main_input), self.support(node.arithmetic)
+        if main and self.types and main.type not in self.types:
+            raise UnsupportedError(f"no kernel for {main.type}, only for {', '.join(self.types)}")
+        own = support and main and support.kernels.get(main.type)
+        return (own or self.prepare)(node)
+
+    def scratch_bytes(self, node: Node) -> int:
+        """An upper estimate of what the kernel holds besides its operands."""
+        if not self.scratch:
+            return 0
+        largest = max((math.prod(spec.shape) for spec in node.outputs if spec), default=0)
+        copies = 0
+        for position, spec in enumerate(node.inputs):
+            operand = self.operand(position)
+            if spec is None or operand is None:
+                continue
+            if operand.role is not Role.WEIGHT:
+                largest = max(largest, math.prod(spec.shape))
+            elif spec.type != "FLOAT32" and self.multiply_adds:
+                copies += 4 * math.prod(spec.shape)  # integers are multiplied as floats
+        return self.scratch * largest + copies
+
+
+def _require_count(side: str, given: int, count: Count) -> None:
+    least, most = (count, count) if isinstance(count, int) else count
+    if given < least or (most is not None and given > most):
+        span = f"at least {least}" if most is None else f"{least} to {most}"
+        wanted = str(least) if least == most else span
+        raise InvalidError(f"takes {wanted} {side}(s), but has {given}", "operand-count")

@@ -1,0 +1,54 @@
+"""How the interpreter was asked to run, and what its graphs share while it does."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from chef.arrays import Array
+from chef.errors import LimitError, UnsupportedError
+from chef.limits import MAX_BYTES, MAX_ITERATIONS
+from chef.ops.arithmetic import LITERT, Arithmetic
+
+
+class Session:
+    """What the graphs of one interpreter share: a way to call each other, and their state."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[int, Callable[[Sequence[Array]], list[Array]]] = {}
+        self.handles: dict[tuple[str, str], int] = {}
+        self.resources: dict[int, Array] = {}
+        # Whatever else operators keep from run to run, under keys of their own; reset clears it.
+        self.state: dict[object, Any] = {}
+        # The bytes of the values worked out ahead of any run, and of those that callers hold.
+        self.fixed_bytes = 0
+        self.held_bytes = 0
+        # Of the current run: the graphs called so far, and the work of calling them again.
+        self.called: set[int] = set()
+        self.iterations = 0.0
+
+
+class Settings(NamedTuple):
+    arithmetic: Arithmetic = LITERT
+    threads: int = 1
+    max_bytes: int = MAX_BYTES
+    max_iterations: int = MAX_ITERATIONS
+    # For random operators that have no seeds of their own.
+    seed: int = 0
+    session: Session | None = None
+
+    @property
+    def shared(self) -> Session:
+        if self.session is None:
+            raise UnsupportedError("it runs only within an interpreter")
+        return self.session
+
+    def require_memory(self, needed: int) -> None:
+        if needed > self.max_bytes:
+            problem = f"needs {needed:,} bytes, over the limit of {self.max_bytes:,} (max_bytes)"
+            raise LimitError(problem, "too-large")
+
+
+def frozen(values: Array) -> Array:
+    """A view that no kernel can write to, and that is copied before a caller gets it."""
+    view = values.view()
+    view.setflags(write=False)
+    return view

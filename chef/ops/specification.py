@@ -1,0 +1,56 @@
+"""The quantization specification. Runtimes forgive breaches of it, but delegates decline them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from chef.model.dtypes import TypeName
+from chef.ops.node import Node, Spec
+from chef.ops.operands import Operand
+from chef.ops.support import Objection, advice
+
+QUANTIZED = ("INT8", "UINT8", "INT16")
+
+Codings = Mapping[TypeName, tuple[float, int]]
+"""A scale and a zero point for each type."""
+
+
+class Quantizing(NamedTuple):
+    """What the quantization specification says of an operator's scales and zero points."""
+
+    # Its data inputs, and its settings and outputs of the same type, all have the same ones.
+    shared: bool = False
+    # Its output has these, whatever values it holds.
+    fixed: Codings = MappingProxyType({})
+    # It also takes float inputs with integer weights.
+    hybrid: bool = False
+
+
+CALIBRATED = Quantizing()
+KEPT = Quantizing(shared=True)
+
+
+def specification_advice(
+    node: Node, rule: Quantizing, operand_at: Callable[[int], Operand | None], main_input: int
+) -> Iterator[Objection]:
+    main, output = node.input(main_input), node.output()
+    if rule.shared and "INT" in str(main.type) and not same_coding(main, output):
+        problem = f"its output has {coding_text(output)}, unlike its input"
+        yield advice(f"{problem}; the specification asks for {coding_text(main)}")
+
+
+def scale_and_zero_point(spec: Spec) -> tuple[float, int]:
+    """Zeros where quantization is absent or per channel, which is how LiteRT reads it."""
+    quant = spec.quant
+    if quant is None or quant.scale.size != 1 or quant.zero_point.size > 1:
+        return 0.0, 0
+    return quant.scale.item(), quant.zero_point.item() if quant.zero_point.size else 0
+
+
+def same_coding(a: Spec, b: Spec) -> bool:
+    return a.quant is b.quant or scale_and_zero_point(a) == scale_and_zero_point(b)
+
+
+def coding_text(spec: Spec) -> str:
+    scale, zero_point = scale_and_zero_point(spec)
+    return f"scale {scale:.9g} and zero point {zero_point}" if scale else "no scale"
