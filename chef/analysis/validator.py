@@ -127,7 +127,7 @@ class _GraphCheck:
         if len(declared) != len(inferred) or any(
             a != b and min(a, b) >= 0 for a, b in zip(declared, inferred)
         ):
-            # Converters leave the shape empty where they do not know it; and axes of 1 move no value.
+            # Converters leave a shape empty if they do not know it; and axes of 1 move no value.
             alike = [n for n in declared if n != 1] == [n for n in inferred if n != 1]
             severity: Severity = "warning" if alike or not declared else "error"
             said = "has no shape" if tensor.shape is None else f"is declared {list(declared)}"

@@ -5,7 +5,7 @@ import pytest
 
 import chef
 from chef.model import Quantization
-from tests.ops.differential import Const, Fed, Out, assert_agrees, ints, run
+from tests.ops.differential import Const, Fed, Out, assert_agrees, ints, run, trials
 from tests.ops.weighted import ACTIVATIONS, TOLERANCE, operands, pick, seeded, some
 
 FORMS = [
