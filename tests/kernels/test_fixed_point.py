@@ -88,3 +88,14 @@ def test_round_half_away(dtype):
     below_half, odd = np.nextafter(dtype(0.5), dtype(0)), 2 ** np.finfo(dtype).nmant + 1
     result = fixed_point.round_half_away(np.array([0.5, -0.5, 2.5, -1.4, below_half, odd], dtype))
     assert (result.dtype, result.tolist()) == (dtype, [1, -1, 3, -1, 0, odd])
+
+
+def test_single_rounding_rounds_the_exact_product_once_with_ties_up():
+    x, multiplier = np.arange(-300, 300), 1_518_500_250
+    for factor, shift in ((multiplier, -4), (multiplier, 2), (2**30, -1)):
+        expected = [(v * factor + 2 ** (30 - shift)) // 2 ** (31 - shift) for v in x.tolist()]
+        got = fixed_point.multiply_by_quantized_multiplier(x, factor, shift, single_rounding=True)
+        assert got.tolist() == expected
+    # A quarter of 1 goes to a half, and then to 1, where it is rounded twice.
+    assert fixed_point.multiply_by_quantized_multiplier(1, 2**30, -1) == 1
+    assert fixed_point.multiply_by_quantized_multiplier(1, 2**30, -1, single_rounding=True) == 0

@@ -83,7 +83,11 @@ def shift_right_in_place(values: NDArray[Any], places: Any) -> NDArray[Any]:
 
 
 def rescaler(
-    multiplier: ArrayLike, shift: ArrayLike, *, negatives_matter: bool = True
+    multiplier: ArrayLike,
+    shift: ArrayLike,
+    *,
+    single_rounding: bool = False,
+    negatives_matter: bool = True,
 ) -> Callable[[NDArray[np.int32]], Integers]:
     """`multiply_by_quantized_multiplier`, with its constants worked out once.
 
@@ -91,6 +95,11 @@ def rescaler(
     work where a ReLU follows.
     """
     factor, places = np.asarray(multiplier, np.int64), np.asarray(shift, np.int64)
+    if single_rounding:
+        # Such builds have no larger multiplier than 2**30.
+        factor, down = np.where(places > 30, INT32_MAX, factor), 31 - np.clip(places, -31, 30)
+        half = np.int64(1) << (down - 1)
+        return lambda x: np.asarray((np.asarray(x, np.int64) * factor + half) >> down)
     left, right = np.maximum(places, 0).astype(np.int32), np.minimum(np.maximum(-places, 0), 32)
     shifts_left = bool(left.any())
     # Both roundings add a half and round down, so one sum and one shift do for the two.
@@ -112,13 +121,16 @@ def rescaler(
 
 
 def multiply_by_quantized_multiplier(
-    x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike
+    x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike, *, single_rounding: bool = False
 ) -> Integers:
-    """The form for 32-bit values, which rounds twice: after the product and after the shift."""
+    """The form for 32-bit values. It rounds after the product and again after the shift.
+
+    With `single_rounding`, it rounds only at the end, ties up.
+    """
     shape = np.broadcast(x, multiplier, shift).shape
     values = np.empty(shape, np.int32)
     values[...] = np.asarray(x)
-    return rescaler(multiplier, shift)(values)
+    return rescaler(multiplier, shift, single_rounding=single_rounding)(values)
 
 
 def multiply_by_quantized_multiplier_64(
