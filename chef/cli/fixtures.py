@@ -1,5 +1,7 @@
 """The fixtures command."""
 
+import contextlib
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -82,7 +84,10 @@ def fixtures(
     **sampling: Any,
 ) -> None:
     """Write models, inputs and golden outputs: for each case of SUITE, or each layer of MODEL."""
+    from chef.fixtures import sources
     from chef.fixtures.folder import make_fixtures
+    from chef.recipe.cooking.reader import Cooking
+    from chef.runtimes.catalog import opened
 
     chosen = {name: value for name, value in sampling.items() if value not in (None, [])}
     if (
@@ -90,16 +95,30 @@ def fixtures(
         != click.core.ParameterSource.DEFAULT
     ):
         chosen["seed"] = load.seed
-    result = make_fixtures(
-        _plans(source, load, chosen, types, inputs),
-        output,
-        emit=emit or None,
-        check=check,
-        against_litert=bool(against),
-        shard=shard,
-        jobs=jobs,
-        progress=lambda outcomes, count: common.progress(outcomes, count, "cases"),
-    )
+    if os.path.isdir(source):
+        raise click.UsageError(f"{printable(source)} is a folder; give a suite or a model")
+    cooking = Cooking(0, load.keywords["data_dirs"], load.max_bytes)
+    with opened(against) if against else contextlib.nullcontext() as runtime:
+        arithmetic = runtime.runtime.arithmetic if runtime else None
+        defaults = {"arithmetic": arithmetic} if arithmetic else {}
+        try:
+            plans, warnings = sources.plans(
+                source, cooking, chosen, defaults=defaults, types=types, inputs=inputs, load=load
+            )
+        except sources.UsageError as error:
+            raise click.UsageError(str(error)) from None
+        for finding in warnings:
+            common.say(finding)
+        result = make_fixtures(
+            plans,
+            output,
+            emit=emit or None,
+            check=check,
+            against=runtime,
+            shard=shard,
+            jobs=jobs,
+            progress=lambda outcomes, count: common.progress(outcomes, count, "cases"),
+        )
     for name, reason in result.skipped:
         common.say(printable(f"skipped {name}: {reason}"))
     for name, warning in result.warnings[:MOST_SHOWN]:
@@ -112,27 +131,6 @@ def fixtures(
         sys.exit(1)
     notes = [f"{result.cases} case(s) {'up to date' if check else 'written'}"]
     notes += [f"{len(result.skipped)} skipped"] * bool(result.skipped)
-    notes += ["LiteRT agrees with every golden"] * bool(against)
+    if runtime:
+        notes.append(printable(f"{runtime.runtime.title} agrees with every golden"))
     common.say(", ".join(notes))
-
-
-def _plans(
-    source: str, load: Loader, chosen: dict[str, Any], types: list[str], inputs: tuple[str, ...]
-) -> Sequence[Any]:
-    from chef.fixtures.case import Sampling
-    from chef.fixtures.suite import is_suite, load_suite
-    from chef.recipe.cooking.reader import Cooking
-
-    if not is_suite(source):
-        from chef.fixtures.layers import layer_cases
-
-        sampling = Sampling(samples=0 if inputs else 1)._replace(**chosen)
-        if not inputs and not sampling.names():
-            raise click.UsageError("the cases would have no samples")
-        return layer_cases(load(source), sampling, types, inputs)
-    if types or inputs:
-        raise click.UsageError("--op and --input are for a model; a suite says these things itself")
-    suite = load_suite(source, Cooking(0, load.keywords["data_dirs"], load.max_bytes), chosen)
-    for warning in suite.warnings:
-        common.say(warning)
-    return suite.cases

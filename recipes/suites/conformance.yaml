@@ -85,26 +85,35 @@ groups:
     exclude: *only-float-l2
     recipe: *pool
 
-  # Activation bounds under non-zero zero points; at scale 0.4, 1 / scale is a rounding tie.
+  # Activation bounds under non-zero zero points.
   - name: activation
     patterns: [ramp]
     matrix:
       op: [MaxPool2D, AveragePool2D, L2Pool2D]
-      tensor:
-        - *f32
-        - *u8
-        - *i8
-        - *i16
-        - {name: i8tie, type: INT8, quant: {scale: 0.4, zero_point: 5}}
-      activation: [RELU, RELU6, RELU_N1_TO_1]
+      tensor: [*f32, *u8, *i8, *i16]
+      activation: [RELU, RELU6]
       padding: [SAME, VALID]
       shape: [[1, 7, 8, 5]]
       window: [{name: 2x2s2, h: 2, w: 2, sh: 2, sw: 2}]
-    exclude:
-      - {op: L2Pool2D, tensor: {type: UINT8}}
-      - {op: L2Pool2D, tensor: {type: INT8}}
-      - {op: L2Pool2D, tensor: {type: INT16}}
-      - {op: L2Pool2D, activation: RELU_N1_TO_1}  # every output would be 1
+    exclude: *only-float-l2
+    recipe: *pool
+
+  # Values near the bounds -1 and 1; at scale 0.4, 1 / scale is a rounding tie.
+  - name: unit
+    range: [-1.6, 1.6]
+    patterns: [ramp, ties]
+    matrix:
+      op: [MaxPool2D, AveragePool2D]
+      tensor:
+        - *f32
+        - {name: u8, type: UINT8, quant: {scale: 0.011, zero_point: 121}}
+        - {name: i8, type: INT8, quant: {scale: 0.011, zero_point: -11}}
+        - {name: i16, type: INT16, quant: {scale: 0.00005, zero_point: 0}}
+        - {name: i8tie, type: INT8, quant: {scale: 0.4, zero_point: 1}}
+      activation: [RELU_N1_TO_1]
+      padding: [SAME, VALID]
+      shape: [[1, 7, 8, 5]]
+      window: [{name: 2x2s2, h: 2, w: 2, sh: 2, sw: 2}]
     recipe: *pool
 
   # Sums that overflow a 16-bit accumulator, and global windows.

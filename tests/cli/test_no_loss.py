@@ -83,7 +83,8 @@ def test_weights_lie_beside_the_recipe_that_a_link_leads_to(tflchef):
     tflchef("reverse", "a.tflite", "-o", "other/real.yaml")
     os.symlink("other/real.yaml", "link.yaml")
     tflchef("reverse", "b.tflite", "-o", "link.yaml")
-    assert cooks_to("other/real.yaml", "b.tflite") and weights_files() == ["other/real.yaml.npz"]
+    assert cooks_to("other/real.yaml", "b.tflite") and cooks_to("link.yaml", "b.tflite")
+    assert weights_files() == ["other/real.yaml.npz"]
 
 
 def test_real_weights_beside_a_recipe_for_sharing_are_removed_or_reported(tflchef):

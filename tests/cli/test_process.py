@@ -53,6 +53,53 @@ def test_an_interruption_leaves_no_temporary_file():
     assert {p.name: p.read_text() for p in Path().iterdir()} == {"large.yaml": LARGE}
 
 
+def test_the_next_run_clears_what_a_killed_one_left():
+    code = (
+        "import os; from chef import files; files.write({'m': lambda _: os.kill(os.getpid(), 9)})"
+    )
+    subprocess.run([sys.executable, "-c", code])
+    assert len(os.listdir()) == 2
+    files.write({"m": b"whole"})
+    assert sorted(os.listdir()) == ["large.yaml", "m"]
+
+
+def test_a_hang_up_leaves_no_temporary_file():
+    code = """
+import signal
+from chef import files
+from chef.cli.common import running
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+with running():
+    files.write({'m': lambda _: signal.raise_signal(signal.SIGHUP)})"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 128 + signal.SIGHUP
+    assert os.listdir() == ["large.yaml"]
+
+
+def test_workers_die_with_their_parent():
+    Path("sleepers.py").write_text("""
+import os, time
+from chef.parallel import mapped
+def work(seconds):
+    if seconds:
+        print(flush=True)
+    time.sleep(seconds)
+if __name__ == "__main__":
+    list(mapped(work, [0, 60, 60], 2))""")
+    with subprocess.Popen([sys.executable, "sleepers.py"], stdout=subprocess.PIPE) as parent:
+        parent.stdout.read(2)
+        parent.kill()
+        # The pipe ends only once the workers, which share it, are gone too.
+        assert parent.communicate(timeout=30)[0] == b""
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "arguments"), [(0, ["cook", "-", "-o", "m.tflite"]), (1, ["info", "large.yaml"])]
+)
+def test_a_closed_standard_stream_is_one_error(descriptor, arguments):
+    result = run(*arguments, preexec_fn=lambda: os.close(descriptor))
+    assert result.returncode == 1 and result.stderr.endswith("put is closed\n")
+
+
 def test_a_closed_pipe_is_quiet():
     pipe = subprocess.PIPE
     with subprocess.Popen([*COMMAND, "reverse", "large.yaml"], stdout=pipe, stderr=pipe) as child:
