@@ -136,25 +136,13 @@ def write_out(content: Content) -> None:
             raise
 
 
-def write_files(contents: Mapping[str, Content], *_sources: Model) -> None:
+def write_files(contents: Mapping[str, Content]) -> None:
     """Write outputs, unless one of them is a file that this command has read."""
     from chef import files
 
     for path in filter(files.was_read, contents):
-        raise _is_input(path)
+        raise ChefError(f"{path} is an input of this command; choose another output")
     files.write(contents)
-
-
-def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
-    """For inputs that have not been read yet."""
-    if os.path.isfile(output) and any(
-        os.path.exists(path) and os.path.samefile(path, output) for path in inputs
-    ):
-        raise _is_input(output)
-
-
-def _is_input(output: str) -> ChefError:
-    return ChefError(f"{output} is an input of this command; choose another output")
 
 
 def _model_or_recipe(_context: click.Context, _option: click.Parameter, path: str) -> str:

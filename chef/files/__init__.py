@@ -13,8 +13,6 @@ from chef.files.reading import (
 )
 from chef.files.writing import Content, emit, is_stream, refuse_read_only, write
 
-refuse_lfs_pointer = refuse_packaging
-
 __all__ = [
     "ENDING_SIGNALS",
     "Bytes",
@@ -27,7 +25,6 @@ __all__ = [
     "lock",
     "mapping",
     "read",
-    "refuse_lfs_pointer",
     "refuse_packaging",
     "refuse_read_only",
     "reporting",

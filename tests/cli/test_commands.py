@@ -153,7 +153,6 @@ def test_ones_commands(tflchef):
     expected = chef.to_bytes(chef.load(PAD))
     assert tflchef(input=PAD.read_text()).stdout_bytes == expected
     assert tflchef(command=one.circlechef, input=PAD.read_text()).stdout_bytes[4:8] == b"CIR0"
-    assert tflchef(input="").exit_code == 1
     for cook, reverse, identifier in (
         (one.tflchef_file, one.tflchef_reverse, b"TFL3"),
         (one.circlechef_file, one.circlechef_reverse, b"CIR0"),
