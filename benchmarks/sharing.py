@@ -66,7 +66,9 @@ def runs(values, length):
         if values.size >= length
         else ()
     )
-    return [run for at in starts if len(set((run := values[at : at + length]).tolist())) >= RUN]
+    found = (values[at : at + length] for at in starts)
+    # Counting numbers stand in any recipe.
+    return [run for run in found if len(set(run.tolist())) >= RUN and (np.diff(run) != 1).any()]
 
 
 def leaks(model, text, cooked):

@@ -5,6 +5,8 @@ import pytest
 from flatbuffers import flexbuffers
 
 import chef
+from chef.interpreter.inputs import seeded_inputs
+from chef.runtimes.protocol import Call
 from chef.transforms.stand_ins import for_sharing
 from tests.support import SHARED, needs_corpus, run_litert
 
@@ -122,9 +124,6 @@ graph:
 @needs_corpus
 @pytest.mark.parametrize("name", ["llama_dyn8", "bert_b32"])
 def test_transformers_keep_finite_outputs(name, runtime):
-    from chef.interpreter.inputs import seeded_inputs
-    from chef.runtimes.protocol import Call
-
     model = shared(chef.load(SHARED / f"corpus/modern/{name}.tflite"))
     (outputs,) = runtime("xnnpack").run(model, [Call(seeded_inputs(model.graphs[0], 0))])
     assert all(np.isfinite(output).all() for output in outputs)

@@ -13,6 +13,8 @@ from chef.transforms.sharing.needs import Need
 
 # Quantized weights are symmetric, and wider types hold biases, which are far from full.
 _WIDEST = 127
+# In deviations, with room for what clamps and averages take away before the next layer.
+_REACH = 4
 _LARGEST_PLAIN_INTEGER = 3
 
 
@@ -79,12 +81,15 @@ def _floats(tensor: Tensor, need: Need, extent: Range) -> Range:
 def _integers(tensor: Tensor, need: Need, extent: Range, limits: Range) -> Range:
     if need.role is Role.INDEX and need.domain:
         return max(need.domain[0], 0), max(0, min(need.domain[1], limits[1]))
-    if need.role in (Role.WEIGHT, Role.BIAS) or (tensor.quant and tensor.quant.scale.size != 1):
-        return max(limits[0], -min(limits[1], _WIDEST)), min(
-            limits[1], _WIDEST if limits[0] else 255
-        )
     zero = int(tensor.quant.zero_point[0]) if tensor.quant and tensor.quant.zero_point.size else 0
     zero = int(min(max(zero, limits[0]), limits[1]))
+    if need.role in (Role.WEIGHT, Role.BIAS) or (tensor.quant and tensor.quant.scale.size != 1):
+        reach: float = _WIDEST
+        if need.role is Role.WEIGHT and need.deviation and tensor.scaling:
+            step = float(np.median(tensor.scaling.scale))
+            reach = np.clip(_REACH * need.deviation / step, 1, reach) if step > 0 else reach
+        reach = max(1, min(round(reach), zero - limits[0], limits[1] - zero))
+        return max(limits[0], zero - reach), min(limits[1], zero + reach)
     if extent == (zero, zero):
         return extent
     reach = min(limits[1] - limits[0], 2**15) if tensor.scaling else _LARGEST_PLAIN_INTEGER

@@ -9,6 +9,7 @@ from chef.ops.definition import KERNEL_ERRORS
 from chef.ops.node import Node
 from chef.ops.operands import Operand, Range, Role
 from chef.ops.registry import definition_of
+from chef.ops.specification import scale_and_zero_point
 
 Place = tuple[int, int]
 """A graph's number, and a tensor's."""
@@ -26,6 +27,8 @@ class Need(NamedTuple):
     kept_because: str | None = None
     role: Role = Role.DATA
     domain: Range | None = None
+    # For quantized weights: the deviation, in real units, at which outputs use their range.
+    deviation: float | None = None
 
 
 def needs_of(model: Model) -> dict[Place, Need]:
@@ -49,7 +52,8 @@ class _Tracer:
             place = number, index
             by_role[operand.role].append(place)
             if self._tensor(place).buffer:
-                self._ask(place, operand.role, self._domain(number, operator, operand))
+                node = Node.declared(self._model, self._model.graphs[number], operator)
+                self._ask(place, Need(None, operand.role, _domain(node, operand), _deviation(node)))
         # Weights often reach their operator through a conversion, or a change of shape.
         for role in (Role.WEIGHT, Role.BIAS):
             for place in self._sources(by_role[role], lambda _: True, moves_only=True):
@@ -85,21 +89,13 @@ class _Tracer:
                     if operand and 0 <= index < len(graph.tensors):
                         yield number, operator, operand, index
 
-    def _domain(self, number: int, operator: Operator, operand: Operand) -> Range | None:
-        if operand.domain is None:
-            return None
-        try:
-            return operand.domain(Node.declared(self._model, self._model.graphs[number], operator))
-        except KERNEL_ERRORS:
-            return 0, 0
-
-    def _ask(self, place: Place, role: Role, domain: Range | None) -> None:
+    def _ask(self, place: Place, need: Need) -> None:
         """Where a constant has several uses, the narrowest domain counts."""
         earlier = self._needs.get(place, Need()).domain
-        if domain and (earlier is None or domain[1] < earlier[1]):
-            self._needs[place] = Need(role=role, domain=domain)
-        elif earlier is None and role is not Role.DATA:
-            self._needs[place] = Need(role=role)
+        if (need.domain and (earlier is None or need.domain[1] < earlier[1])) or (
+            earlier is None and need.role is not Role.DATA
+        ):
+            self._needs[place] = need
 
     def _keep_if(self, suits: Callable[[Tensor], bool], place: Place, reason: str) -> None:
         need = self._needs.get(place, Need())
@@ -163,6 +159,27 @@ class _Tracer:
                 for callee in operator.called_graphs() if _loops(operator) else ():
                     if callee in range(len(graphs)) and len(graphs[callee].outputs) >= -slot:
                         yield callee, graphs[callee].outputs[slot]
+
+
+def _domain(node: Node, operand: Operand) -> Range | None:
+    try:
+        return operand.domain(node) if operand.domain else None
+    except KERNEL_ERRORS:
+        return 0, 0
+
+
+def _deviation(node: Node) -> float | None:
+    """From scales and shapes alone, taking the input to use its own range."""
+    definition = definition_of(node.operator)
+    if definition is None or definition.multiply_adds is None:
+        return None
+    try:
+        source, result = node.input(definition.main_input), node.output()
+        terms = definition.multiply_adds(node) / math.prod(result.shape)
+        gain = scale_and_zero_point(result)[0] / scale_and_zero_point(source)[0]
+        return gain / math.sqrt(terms)
+    except KERNEL_ERRORS:
+        return None
 
 
 def _loops(operator: Operator) -> bool:
