@@ -24,6 +24,11 @@ HANDWRITTEN = {
 RECIPE_NAMES = {"fused_activation_function": "activation", "squeeze_dims": "squeeze_dim"}
 # circlechef's names, accepted beside tflchef's.
 SECOND_NAMES = {"BatchMatMulOptions": ["adjoint_lhs", "adjoint_rhs"]}
+# Quantization details hold these as numbers, and recipes as names.
+TENSOR_FIELDS = {
+    "scales": "The operand that holds the scales: its name, or its position.",
+    "zero_points": "The same for the zero points. Beside named scales, there are none by default.",
+}
 RECIPE_ENUMS = {
     "Format": {"TFLITE": 0, "CIRCLE": 1},
     "SparseIndexVecType": {
@@ -111,6 +116,8 @@ def _extras(tables: dict[str, dict[str, Any]], table: str) -> dict[str, Any]:
 def _declare(table: str, name: str, field: list[Any]) -> str:
     _, kind, default, enum, _ = field
     name = RECIPE_NAMES.get(name, name)
+    if table.endswith("Quantization") and name in TENSOR_FIELDS:
+        return f"// {TENSOR_FIELDS[name]}\n  optional string {name} = #;"
     element = kind.strip("[]")
     proto_type = f"{enum}.Value" if enum else PROTO_TYPES.get(element, element)
     if kind == "[uint8]":

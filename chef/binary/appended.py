@@ -76,7 +76,7 @@ def repointed(model: Model, positions: list[int]) -> Model:
 
 
 def _option_pointer(operator: Operator) -> int:
-    if operator.custom_code != "DISPATCH_OP" or operator.custom_options is None:
+    if not operator.is_custom or operator.custom_options is None:
         return 0
     position = (flex.read_map(bytes(operator.custom_options)) or {}).get(_OPTION)
     return position if isinstance(position, int) else 0

@@ -159,7 +159,7 @@ class FlatReader:
         if position < 0:
             raise damaged
         self._claim(position + 4, 0)
-        length = struct.unpack_from("<H", self._data, position)[0]
+        length, table_size = struct.unpack_from("<HH", self._data, position)
         if length < 4 or length % 2:
             raise damaged
         self._claim(position + length, length)
@@ -174,6 +174,12 @@ class FlatReader:
             if offset < size:
                 raise damaged
             code = "x" if field.kind == TAG else field.code if field.kind <= ENUM else "I"
+            if (
+                code == "q"
+                and min(o for o in (*offsets, table_size, offset + 8) if o > offset) == offset + 4
+            ):
+                # Older schemas had 32 bits here, as for the seeds of random operators.
+                code = "i"
             codes += f"{offset - size}x{code}"
             size = struct.calcsize(codes)
             if field.kind != TAG:

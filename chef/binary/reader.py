@@ -22,6 +22,7 @@ from chef.model import (
     Sparsity,
     Tensor,
 )
+from chef.model.tables.compression import Compression
 from chef.schema.formats import Format
 from chef.schema.layout import float32_from_bits
 
@@ -56,7 +57,7 @@ class _Reader:
         take = table.pop
         self._buffers = [self._stored(entry) for entry in take("buffers", ())] or [None]
         self._codes = [self._code(entry) for entry in take("operator_codes", ())]
-        model = Model(format=self._format.name, external_data=bool(self.spans), extra=table)
+        model = Model(format=self._format.name, extra=table)
         model.version = take("version", 0)
         model.description = take("description", None)
         model.graphs = [self._graph(entry) for entry in take("subgraphs", ())]
@@ -68,6 +69,10 @@ class _Reader:
         model.metadata_buffers = [
             self._buffer(index, "metadata_buffer") for index in take("metadata_buffer", ())
         ]
+        # Writing numbers buffers anew, but a table of values is known by its number.
+        if compression := Compression.of(model):
+            self._used_buffers -= compression.buffers()
+        _mark_external(model)
         model.unreferenced_buffers = {
             index: buffer
             for index, buffer in enumerate(self._buffers)
@@ -96,7 +101,8 @@ class _Reader:
         if not size:
             return None
         self.spans.append((offset, offset + size))
-        return self._by_place.setdefault((offset, size), Buffer(self._data[offset : offset + size]))
+        buffer = Buffer(self._data[offset : offset + size], external=True)
+        return self._by_place.setdefault((offset, size), buffer)
 
     def _buffer(self, index: int, user: str) -> Buffer | None:
         if not 0 <= index < len(self._buffers):
@@ -176,6 +182,15 @@ class _Reader:
                 operator.large_custom_options = True
             _drop_empty(table)
         return operator
+
+
+def _mark_external(model: Model) -> None:
+    """If every constant lies after the FlatBuffer, that is the model's way and not each one's."""
+    constants = [t.buffer for graph in model.graphs for t in graph.tensors if t.buffer is not None]
+    if constants and all(buffer.external for buffer in constants):
+        model.external_data = True
+        for buffer in constants:
+            buffer.external = False
 
 
 def _drop_empty(table: Table) -> Table:

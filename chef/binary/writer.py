@@ -21,6 +21,7 @@ from chef.model import (
     Sparsity,
     Tensor,
 )
+from chef.model.misuse import explained
 from chef.schema.formats import Format
 
 FLATBUFFER_LIMIT = 2**31 - 1
@@ -34,6 +35,11 @@ def write_model(model: Model, format: Format) -> list[Bytes]:
 
     Whatever the format cannot express is refused, all in one error.
     """
+    with explained(model):
+        return _pieces(model, format)
+
+
+def _pieces(model: Model, format: Format) -> list[Bytes]:
     buffers = {id(t.buffer): len(t.buffer) for g in model.graphs for t in g.tensors if t.buffer}
     external = model.external_data or sum(buffers.values()) > FLATBUFFER_LIMIT
     size = FILE_ALIGNMENT
@@ -127,7 +133,7 @@ class _Writer:
     def _buffer_tables(self, constants: set[int]) -> list[int]:
         tables = {
             index: {"offset": self._tail.add(buffer), "size": len(buffer)}
-            if self._external and index in constants
+            if index in constants and (self._external or buffer.external)
             else {"data": buffer.raw}
             for index, buffer in sorted(self._buffers.items())
         }

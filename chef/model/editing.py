@@ -10,6 +10,7 @@ from chef.errors import ChefError, path_text, quoted
 from chef.model import flow
 from chef.model.contents import Appendix, Contents, Metadata, Signature
 from chef.model.graph import Graph, Operator, TensorRef
+from chef.model.misuse import explained
 from chef.model.origin import Tracker
 from chef.model.references import references, renumber
 from chef.model.tables.table import Moves, Numbers
@@ -51,7 +52,8 @@ class Model(Contents):
     def clone(self) -> "Model":
         """An independent copy. Stored bytes are read-only, and so are not copied."""
         twins = Twins()
-        twin = self.around([graph.clone(twins) for graph in self.graphs], twins)
+        with explained(self):
+            twin = self.around([graph.clone(twins) for graph in self.graphs], twins)
         if isinstance(tracker := self.origin.locate, Tracker):
             twin.origin = self.origin._replace(
                 locate=tracker.following(twin.graphs, twin.signatures)

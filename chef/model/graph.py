@@ -110,6 +110,11 @@ class Graph:
         """What recipes and reports call each tensor. No two are equal, and `index` takes them."""
         return labels.labels_of(self.tensors)
 
+    def label(self, index: int) -> str:
+        """One tensor's label without a look at the others: "#17" if it has no name."""
+        name = self.tensors[index].name if 0 <= index < len(self.tensors) else None
+        return labels.shortened(name) if name else f"#{index}"
+
     def producer(self, tensor: TensorRef) -> Operator | None:
         """The operator that writes a tensor; None for an input or a constant."""
         index = self.index(tensor)

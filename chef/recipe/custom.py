@@ -1,5 +1,6 @@
 """Custom operators' options: FlexBuffer maps as plain values, and ONE's eight built-in maps."""
 
+import math
 import re
 from typing import Any
 
@@ -10,7 +11,9 @@ from chef.values.scalars import Quoted
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|0x[\da-fA-F]+)")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|\.inf|\.nan)", re.IGNORECASE)
-_WORDS = {"true": True, "false": False, "null": None, "~": None}
+_WORDS = {"true": True, "false": False}
+
+_LARGEST_FLOAT32 = 3.4028234663852886e38
 
 _FIXED_MAPS = {
     "AddV2": {"T": 0},
@@ -76,16 +79,21 @@ def encode(value: Any) -> bytes:
                         raise ValueError(f"the custom option's key {key!r} must be ASCII")
                     builder.Key(key)
                     add(inner)
-        elif isinstance(item, list) and {type(inner) for inner in item} in ({int}, {float}):
-            builder.TypedVectorFromElements(item)
         elif isinstance(item, list):
-            with builder.Vector():
+            typed = {type(inner) for inner in item} in ({int}, {float})
+            with builder.TypedVector() if typed else builder.Vector():
                 for inner in item:
                     add(inner)
+        elif isinstance(item, float) and _LARGEST_FLOAT32 < abs(item) < math.inf:
+            # The library tries 32 bits first, and overflows.
+            builder.Float(item, byte_width=8)
         else:
             builder.Add(item)
 
-    add(value)
+    try:
+        add(value)
+    except (AttributeError, TypeError) as error:
+        raise ValueError(f"custom options hold plain values under text keys ({error})") from None
     return bytes(builder.Finish())
 
 

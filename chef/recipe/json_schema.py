@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from chef.recipe import operator_names
-from chef.recipe.message import ROOT, Field, descriptors, enum_members, fields_of, is_dimension_list
+from chef.recipe.message import (
+    ROOT,
+    SCHEMES,
+    Field,
+    descriptors,
+    enum_members,
+    fields_of,
+    is_dimension_list,
+)
 from chef.schema.formats import OPERATORS
 
 Json = dict[str, Any]
@@ -41,6 +49,9 @@ def json_schema() -> Json:
     names = [*dict.fromkeys([*map(operator_names.recipe_name, OPERATORS), *OPERATORS])]
     operation["properties"]["type"] |= _choice(names)
     operation["properties"]["options"] = {"description": "The options that this operator takes."}
+    operation["properties"]["version"]["type"] = ["integer", "string"]
+    operation["properties"]["version"]["pattern"] = "^auto$"
+    definitions[ROOT]["properties"]["quantize"]["enum"] = [*SCHEMES, "none"]
     operation["allOf"] = [
         {
             "if": {

@@ -15,6 +15,9 @@ ROOT = "ModelRecipe"
 NESTING = "nesting"
 """The key beside an operand's flattened `data` that holds the shape of its brackets."""
 
+SCHEMES = ("int8", "int8-per-tensor", "uint8", "int16", "int4-weights", "dynamic", "float16")
+"""What `quantize` may say, beside `none`."""
+
 _FIRST_EXTRA = 99
 _Proto = descriptor_pb2.FieldDescriptorProto
 _KINDS = {number: name.removeprefix("TYPE_").lower() for name, number in _Proto.Type.items()}

@@ -5,7 +5,7 @@ import re
 
 from chef.errors import did_you_mean, quoted
 from chef.recipe.message import fields_of
-from chef.schema.formats import OPERATORS
+from chef.schema.formats import CUSTOM, OPERATORS
 
 # The custom operators that ONE describes with an options message.
 CUSTOM_OPTION_FIELDS = {
@@ -20,7 +20,7 @@ BARE_BY_DEFAULT = ("RESHAPE", "CAST")
 
 def recipe_name(type: str | int) -> str:
     traits = OPERATORS.get(str(type))
-    return "Custom" if type == "CUSTOM" else (traits and traits.recipe_name) or str(type)
+    return "Custom" if type == CUSTOM else (traits and traits.recipe_name) or str(type)
 
 
 @functools.cache
@@ -44,7 +44,7 @@ def unknown_operator(name: str) -> str:
 
 def options_field(type: str | int | None, custom_code: object = None) -> str | None:
     """The field of Operation that `options` stands for."""
-    if type == "CUSTOM":
+    if type == CUSTOM:
         return CUSTOM_OPTION_FIELDS.get(str(custom_code), "custom_options")
     return OPERATORS[type].options_field if isinstance(type, str) else None
 

@@ -22,14 +22,18 @@ DETAILS_FIELDS = {
 """The field of `quant` for each kind of quantization details."""
 
 
+def schema_name(field: str) -> str:
+    return _SCHEMA_NAMES.get(field, field)
+
+
 def from_message(table: str, tree: Tree, message: str | None = None) -> Options:
-    given = {_SCHEMA_NAMES.get(name, name): value for name, value in tree.items()}
+    given = {schema_name(name): value for name, value in tree.items()}
     return Options.adopt(table, _defaults(message or table) | given)
 
 
 def with_recipe_defaults(table: str, values: Mapping[str, Any]) -> Options:
     """Like `Options.of`, with a recipe's defaults. A field goes by either of its names."""
-    given = {_SCHEMA_NAMES.get(name, name): value for name, value in values.items()}
+    given = {schema_name(name): value for name, value in values.items()}
     options = from_message(table, {})
     for name, value in given.items():
         setattr(options, name, value)
@@ -39,8 +43,8 @@ def with_recipe_defaults(table: str, values: Mapping[str, Any]) -> Options:
 def to_message(options: Options, format: str | None, message: str | None = None) -> Tree:
     values = options.values()
     tree: Tree = {}
-    for name, schema_name, default in _spelling(message or options.table, format == "circle"):
-        value = values[schema_name]
+    for name, field, default in _spelling(message or options.table, format == "circle"):
+        value = values[field]
         if not _same(value, default):
             tree[name] = value
     return tree
@@ -48,14 +52,14 @@ def to_message(options: Options, format: str | None, message: str | None = None)
 
 @functools.cache
 def _defaults(message: str) -> Tree:
-    return {schema_name: default for _, schema_name, default in _spelling(message, False)}
+    return {field: default for _, field, default in _spelling(message, False)}
 
 
 @functools.cache
 def _spelling(message: str, circle: bool) -> list[tuple[str, str, Any]]:
     unused = _CIRCLE_NAMES.keys() if circle else _CIRCLE_NAMES.values()
     return [
-        (name, _SCHEMA_NAMES.get(name, name), field.default)
+        (name, schema_name(name), field.default)
         for name, field in fields_of(message).items()
         if name not in unused
     ]

@@ -313,3 +313,42 @@ def test_constants_are_aligned_views_and_tflite_models_load():
         constants = [t.data for t in chef.load(source).graphs[0].tensors if t.buffer]
         offsets = [values.ctypes.data - start for values in constants]
         assert len(offsets) == 2 and all(0 < o < len(content) and o % 16 == 0 for o in offsets)
+
+
+def test_each_constant_stays_inside_or_outside(tmp_path):
+    inner, outer = make("Buffer", data=np.uint8([3])), make("Buffer", offset=1024, size=4)
+    tensors = [tensor("a", type=3, buffer=1), tensor("b", type=3, shape=[4], buffer=2)]
+    content = pack(model_of(tensors, buffers=[inner, outer])).ljust(1024, b"\0") + b"abcd"
+    circle = chef.to_bytes(chef.convert(chef.load(content), "circle"))
+    for result in (rebuilt(content, tmp_path), circle):
+        assert [entry.size for entry in unpack(result).buffers] == [0, 0, 4]
+        assert result.endswith(b"abcd")
+
+
+@pytest.mark.parametrize("seeds", [(7, 0), (0, -7), (7, 9)])
+def test_seeds_of_32_bits_from_older_schemas(seeds):
+    class OldOptions:
+        def Pack(self, builder):
+            builder.StartObject(2)
+            builder.PrependInt32Slot(0, seeds[0], 0)
+            builder.PrependInt32Slot(1, seeds[1], 0)
+            return builder.EndObject()
+
+    kind = schema.BuiltinOptions.RandomOptions
+    old = operator_with(148, builtinOptionsType=kind, builtinOptions=OldOptions(), outputs=[1])
+    options = chef.load(pack(old)).graphs[0].operators[0].options
+    assert (options.seed, options.seed2) == seeds
+
+
+def test_nameless_metadata_is_not_matched_by_searching():
+    class Counting(list):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    model = chef.from_recipe("metadata: {name: m, data: a}")
+    model.metadata = Counting(model.metadata)
+    model.metadata_buffers = [chef.Buffer(b"%d" % number) for number in range(50)]
+    assert "49" in chef.to_recipe(model) and model.metadata.passes < 5

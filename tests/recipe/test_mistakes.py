@@ -92,11 +92,12 @@ def test_several_mistakes_each_with_a_suggestion(spelling, text):
         ("text", "// note", "comments start with #"),
         ("text", "name: “a”", "plain quotation marks"),
         ("text", "operand:\n  - name: a", "YAML"),
-        ("text", "", "empty"),
         ("yaml", "# nothing\n", "empty"),
         ("yaml", "name: a".encode("utf-16"), "UTF-16"),
         ("yaml", "name: a".encode("utf-16-le"), "UTF-16"),
-        ("text", '\nname: "é"'.encode("latin-1"), "r:2: .*not UTF-8"),
+        ("yaml", '\nname: "é"'.encode("latin-1"), "r:2: .*not UTF-8"),
+        ("text", "\nénormous: 1".encode("latin-1"), "r:2:1: .*not UTF-8"),
+        ("text", 'name: "a"'.encode("utf-16"), "UTF-16"),
         ("text", "version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         ("text", chef.to_bytes(chef.load(ROOT / "recipes/pad.yaml")), "is a TFLite model"),
         (
@@ -118,3 +119,7 @@ def test_cause_is_named(spelling, text, cause):
 
 def test_messages_cannot_drive_the_terminal():
     assert "\x1b" not in str(failure('input: "\x1b[2J" nonsense: 1', "text"))
+
+
+def test_an_unknown_scheme_is_located():
+    assert "r:2:11: error: quantize takes int8, " in str(failure("name: a\nquantize: int7", "yaml"))

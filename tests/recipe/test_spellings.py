@@ -4,6 +4,7 @@ import jsonschema
 import numpy as np
 import pytest
 import yaml
+from flatbuffers import flexbuffers
 from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,7 +46,7 @@ def test_files_as_people_save_them(name, save, tmp_path):
     assert chef.to_bytes(chef.load(tmp_path / name)) == chef.to_bytes(chef.load(original))
 
 
-@pytest.mark.parametrize("name", ["no", "007", "1e3", "null", "true", "größe"])
+@pytest.mark.parametrize("name", ["no", "007", "1e3", "true", "größe"])
 def test_yaml_scalars_take_their_fields_type(name):
     tensor = first_tensor(
         f"operand: {{name: {name}, type: float32, data: [1e-3, 0.5f, -.inf, 010]}}"
@@ -102,3 +103,55 @@ def test_other_libraries_read_what_we_print(name, scale):
 def test_json_schema_rejects_mistakes(recipe):
     with pytest.raises(jsonschema.ValidationError):
         validate_with_json_schema(recipe)
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        (b'operand { name: "ab" } input: ["a" "b"]', 'operand { name: "ab" } input: "ab"'),
+        (
+            b'operand { name: "a" quant { min: - 1.5 } }',
+            'operand { name: "a" quant { min: -1.5 } }',
+        ),
+        (rb'name: "\ud83d\ude00"', 'name: "😀"'),
+        (b'operand { name: "a" type: 0x9 }', 'operand { name: "a" type: INT8 }'),
+        (b"# nothing", 'name: "main"'),
+        (b'# gr\xf6\xdfe\nname: "a"', 'name: "a"'),
+        (b'name: "\xf6"', r'name: "\366"'),
+    ],
+)
+def test_what_ones_protobuf_reads(text, plain):
+    cooked, expected = (chef.to_bytes(chef.from_recipe(t, "text")) for t in (text, plain))
+    assert cooked == expected
+
+
+def test_json_as_python_writes_it():
+    operation = {"type": "Add", "input": ["😀", None], "custom_code": None}
+    recipe = {"description": None, "operand": {"name": "😀", "shape": None}, "operation": operation}
+    model = chef.from_recipe(json.dumps(recipe))
+    (graph,) = model.graphs
+    assert (model.description, graph.tensors[0].name) == (None, "😀")
+    assert (graph.operators[0].inputs, graph.operators[0].custom_code) == ([0, -1], None)
+
+
+def test_only_double_quotes_hold_escapes():
+    pair = r"\ud83d\ude00"
+    model = chef.from_recipe(f'# größe\ndescription: \'"{pair}"\'\nname: "{pair}\\\\ud83d"')
+    assert (model.description, model.graphs[0].name) == (f'"{pair}"', "😀\\ud83d")
+
+
+@pytest.mark.parametrize("name", ["y", "N"])
+def test_what_yaml_1_1_takes_for_a_boolean_is_quoted(name):
+    assert f'name: "{name}"' in chef.to_recipe(chef.Model([chef.Graph(name=name)]))
+
+
+@pytest.mark.parametrize("options", [{"k" * 2000: 1}, {"k" * 2000: {"a": [1]}}, {"max": [1e300]}])
+def test_unusual_custom_options_are_read_back(options):
+    key, value = next(iter(options.items()))
+    text = (
+        f"operation: {{type: Custom, custom_code: C, options: {{? {key} : {json.dumps(value)}}}}}"
+    )
+    model = chef.from_recipe(text)
+    assert flexbuffers.Loads(bytes(model.graphs[0].operators[0].custom_options)) == options
+    assert yaml.safe_load(chef.to_recipe(model))["operation"][0]["options"] == options
+    assert chef.to_bytes(chef.from_recipe(chef.to_recipe(model))) == chef.to_bytes(model)

@@ -1,6 +1,7 @@
 """Give parsed text the types of the recipe message. Both spellings meet here."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,11 +19,10 @@ from chef.recipe.message import (
 from chef.recipe.report import Report
 from chef.schema import formats
 from chef.values import scalars
-from chef.values.scalars import Quoted
 
-_NULLS = ("null", "~", "Null", "NULL")
 # Top-level keys that are free for YAML anchors and editors.
 _FREE_KEYS = ("x-", ".", "_", "$schema")
+_NUMBER = re.compile(r"-?(\d+|0[xX][\da-fA-F]+)")
 _Parse = Callable[[str], Any]
 
 
@@ -58,7 +58,7 @@ def _enum_parser(enum: str, format: str) -> _Parse:
     def parse(text: str) -> str | int:
         if name := by_upper.get(text.upper()):
             return name
-        if text.removeprefix("-").isdecimal():
+        if _NUMBER.fullmatch(text):
             number = scalars.PARSERS["int32"](text)
             if number in by_number or enum not in ("Format", "SparseIndexVecType"):
                 return by_number.get(number, number)
@@ -87,6 +87,8 @@ class _Binder:
                 continue
             if value is None:
                 continue
+            if key == "version" and name == "Operation" and str(value).lower() == "auto":
+                key, value = "auto_version", "true"
             field, parse = plan[key]
             try:
                 if parse is None:
@@ -100,14 +102,11 @@ class _Binder:
                 else:
                     tree[key] = _parsed_list(value, parse)
             except ValueError as error:
-                if value not in _NULLS:
-                    index = (error.index,) if isinstance(error, scalars.BadItemError) else ()
-                    self._report.error((*path, key, *index), "bad-value", str(error))
+                index = (error.index,) if isinstance(error, scalars.BadItemError) else ()
+                self._report.error((*path, key, *index), "bad-value", str(error))
         return tree
 
     def _nested(self, field: Field, value: Any, path: Path, tree: Tree) -> None:
-        if isinstance(value, str) and value in _NULLS and not isinstance(value, Quoted):
-            return
         path = (*path, field.name)
         if field.name == "custom_options":
             if self._spelling == "text":
@@ -143,7 +142,7 @@ class _Binder:
 
     def _unplanned(self, raw: dict[str, Any], key: str, name: str, path: Path, tree: Tree) -> None:
         if name == "Operation" and key == "options":
-            if raw[key] not in (None, *_NULLS):
+            if raw[key] is not None:
                 self._options(raw, path, tree)
             return
         choices = [*fields_of(name), *["options"] * (name == "Operation")]
@@ -188,7 +187,9 @@ def _parsed_list(value: Any, parse: _Parse) -> tuple[Any, ...]:
     parsed: list[Any] = []
     try:
         for item in value:
-            if not isinstance(item, str):
+            if item is None and parse is str:
+                item = ""
+            elif not isinstance(item, str):
                 raise ValueError("a plain value is needed here")
             parsed.append(parse(item))
     except ValueError as error:

@@ -13,13 +13,14 @@ from chef.model import (
     Model,
     Operator,
     OperatorCode,
+    Quantization,
     Signature,
     Tensor,
 )
-from chef.model.labels import RAW_INDEX
+from chef.model.labels import POSITION, RAW_INDEX
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import OperandCook, extras
-from chef.recipe.message import Tree, fields_of
+from chef.recipe.message import SCHEMES, Tree, fields_of
 from chef.recipe.report import Report
 from chef.schema.formats import CIRCLE, OPERATORS, TFLITE
 
@@ -38,10 +39,12 @@ class Gap(NamedTuple):
 
 
 class ModelCook:
-    """`gaps` lists, for each graph, the tensors that inference must complete."""
+    """Its public lists have an entry for each graph; `Draft` describes them."""
 
     def __init__(self, report: Report, operands: OperandCook) -> None:
         self.gaps: list[dict[int, Gap]] = []
+        self.auto_versions: list[set[int]] = []
+        self.stated_options: list[list[frozenset[str]]] = []
         self._report = report
         self._operands = operands
         self._graphs: list[Graph] = []
@@ -68,6 +71,14 @@ class ModelCook:
         self._attachments(tree, model)
         model.format = str(tree["format"]).lower() if "format" in tree else _needed_format(model)
         return model
+
+    def scheme(self, tree: Tree) -> str | None:
+        """How the recipe wants the model quantized."""
+        scheme = str(tree.get("quantize", "none")).lower().replace("_", "-")
+        if scheme not in (*SCHEMES, "none"):
+            problem = f"quantize takes {', '.join(SCHEMES)} or none, not {quoted(tree['quantize'])}"
+            self._report.error(("quantize",), "bad-value", problem)
+        return scheme if scheme in SCHEMES else None
 
     def _attachments(self, tree: Tree, model: Model) -> None:
         def entries(field: str) -> list[tuple[Tree, Buffer | None, Path]]:
@@ -127,10 +138,22 @@ class ModelCook:
                     names[name] = len(graph.tensors)
                     gaps[names[name]] = Gap(True, True, (*path, "operation", number, "output", i))
                     graph.tensors.append(Tensor(name))
+        for index, tensor in enumerate(graph.tensors):
+            if tensor.quant is not None and tensor.quant.details is not None:
+                self._link_scales(tensor.quant, names, (*path, "operand", index, "quant"))
+        self.stated_options.append([])
         graph.operators = [
             self._operator(operation, names, (*path, "operation", number))
             for number, operation in enumerate(operations)
         ]
+        self.auto_versions.append(
+            {
+                number
+                for number, (operation, operator) in enumerate(zip(operations, graph.operators))
+                if operation.get("auto_version")
+                or ("version" not in operation and not gaps.keys().isdisjoint(operator.outputs))
+            }
+        )
         graph.inputs = self._indices(tree, "input", names, path)
         graph.outputs = self._indices(tree, "output", names, path)
 
@@ -143,6 +166,22 @@ class ModelCook:
         else:
             problem = f"no earlier operand is named {quoted(name)}{did_you_mean(name, names)}"
             self._report.error((*path, "same_data_as"), "unknown-operand", problem)
+
+    def _link_scales(self, quant: Quantization, names: dict[str, int], path: Path) -> None:
+        """Turn the names of the operands with a tensor's scales into their positions."""
+        given: dict[str, Any] = quant.scale_tensors()
+        # Recipes that give a position have always had the schema's default, which is 0.
+        named = given.get("scales") and not POSITION.fullmatch(given["scales"])
+        for field, text in given.items():
+            assert quant.details is not None
+            if text is None:
+                index = -1 if named else 0
+            elif POSITION.fullmatch(text):
+                index = int(text)
+            elif (index := names.get(text, -1)) < 0:
+                here = (*path, options.DETAILS_FIELDS[quant.details.table], field)
+                index = self._undeclared(text, names, here)
+            setattr(quant.details, field, index)
 
     def _indices(self, tree: Tree, field: str, names: dict[str, int], path: Path) -> list[int]:
         return [
@@ -186,6 +225,8 @@ class ModelCook:
         if "intermediate" in tree:
             operator.intermediates = tuple(self._indices(tree, "intermediate", names, path))
         unused = {*operator_names.option_fields().intersection(tree)}
+        stated = (name for field in unused - {"custom_options"} for name in tree[field])
+        self.stated_options[-1].append(frozenset(map(options.schema_name, stated)))
         if "options_table" in tree:
             self._named_tables(operator, tree, unused, path)
         elif (traits := OPERATORS.get(str(type))) and traits.options_table:
@@ -194,7 +235,7 @@ class ModelCook:
             if not bare and not tree.get("no_options"):
                 operator.options = options.from_message(traits.options_table, given or {})
                 unused.discard(traits.options_field or "")
-        if type == "CUSTOM" or "custom_options" in tree or "custom_bytes" in tree:
+        if operator.is_custom or "custom_options" in tree or "custom_bytes" in tree:
             self._custom(operator, tree, unused, path)
         for field in sorted(unused):
             if tree[field] and type != _UNKNOWN:

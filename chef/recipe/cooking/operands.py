@@ -140,6 +140,8 @@ class OperandCook:
             if tensor.sparsity or not tensor.shape or tensor.type == "STRING":
                 raise ValueError("make_sparse needs numbers, a shape, and no sparsity of its own")
             self._steps.append(functools.partial(self._make_sparse, tensor, path))
+        if operand.get("ext_offset"):
+            self._steps.append(functools.partial(_move_out, tensor))
 
     def _filler(self, tensor: Tensor, operand: Tree, path: Path) -> None:
         tag, arguments = operand["filler"].get("tag", "").lower(), operand["filler"].get("arg", ())
@@ -224,6 +226,11 @@ class OperandCook:
 
 def _buffer(values: Array, tensor: Tensor) -> Buffer | None:
     return Buffer(dtypes.encode(values, tensor.type)) or None
+
+
+def _move_out(tensor: Tensor) -> None:
+    if tensor.buffer is not None:
+        tensor.buffer.external = True
 
 
 def _index_path(operand: Tree, flat_index: int) -> Path:

@@ -33,18 +33,30 @@ class Cooking(NamedTuple):
 
 
 class Draft(NamedTuple):
+    """A model, and what its recipe leaves open. Each list has an entry for each graph."""
+
     model: Model
+    # The tensors that inference must complete.
     gaps: list[dict[int, Gap]]
+    # The positions of the operators whose version is to be chosen.
+    auto_versions: list[set[int]]
+    # For each operator, the option fields that the recipe states, by the schema's names.
+    stated_options: list[list[frozenset[str]]]
+    # One of SCHEMES, if the model is to be quantized.
+    quantize: str | None
+    seed: int
 
 
 def read_recipe(raw: Any, spelling: str, file: str, locate: Locator, cooking: Cooking) -> Draft:
     """`raw` is parsed text; files that it names are looked for beside `file`."""
     report = Report(file, locate)
     tree = bind(raw, spelling, report)
+    if not raw:
+        report.note((), "empty-recipe", "the file is empty, or holds only comments")
     folder = Folder.beside(file, cooking.data_dirs, cooking.max_bytes)
     operands = OperandCook(report, folder, tree.get("weights"), cooking.seed, cooking.max_bytes)
     cook = ModelCook(report, operands)
-    model = cook.model(tree)
+    model, scheme = cook.model(tree), cook.scheme(tree)
     report.stop_if_failed()
     operands.fill()
     report.stop_if_failed()
@@ -55,7 +67,7 @@ def read_recipe(raw: Any, spelling: str, file: str, locate: Locator, cooking: Co
 
     tracker = Tracker(place, model.graphs, model.signatures)
     model.origin = Origin(file, tracker, tuple(report.notes), tuple(folder.opened))
-    return Draft(model, gaps)
+    return Draft(model, gaps, cook.auto_versions, cook.stated_options, scheme, cooking.seed)
 
 
 def _recipe_path(path: Path, gaps: list[dict[int, Gap]]) -> Path:

@@ -3,8 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from chef.model import Dimension, Graph, Model, Operator, OperatorCode, Signature, Tensor, flex
-from chef.model.labels import references
+from chef.model import (
+    Dimension,
+    Graph,
+    Model,
+    Operator,
+    OperatorCode,
+    Quantization,
+    Signature,
+    Tensor,
+    flex,
+)
+from chef.model.labels import POSITION, references
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import INDEX_TYPES, QUANT_VECTORS
 from chef.recipe.message import Tree, fields_of
@@ -22,6 +32,7 @@ class Reverser:
         self._speller = speller
         self._fillers = fillers
         self._labels = [graph.labels() for graph in model.graphs]
+        self._metadata_names = {buffer: name for name, buffer in reversed(model.metadata)}
         # For each buffer that has been spelled: its graph and operand.
         self._owners: dict[int, tuple[int, str]] = {}
 
@@ -57,8 +68,7 @@ class Reverser:
 
     def _nameless(self, buffer: Any) -> Tree:
         # Under the same key as its named twin, the two cook to one buffer again.
-        names = (name for name, other in self._model.metadata if other is buffer)
-        return self._speller.blob(buffer, next(names, None) or "metadata")
+        return self._speller.blob(buffer, self._metadata_names.get(buffer) or "metadata")
 
     def _graph(self, number: int, graph: Graph) -> Tree:
         labels = self._labels[number]
@@ -86,7 +96,7 @@ class Reverser:
         if tensor.buffer:
             tree |= self._data(tensor, label, graph)
         if tensor.quant is not None:
-            tree |= self._quantization(tensor.quant.values())
+            tree |= self._quantization(tensor.quant, self._labels[graph])
         if sparsity := tensor.sparsity:
             tree["sparsity"] = _said(
                 {
@@ -108,14 +118,15 @@ class Reverser:
             return {"same_data_as": owner, "same_data_graph": owner_graph}
         if owner != label:
             return {"same_data_as": owner}
+        place = {"ext_offset": True} if tensor.buffer.external else {}
         if id(tensor.buffer) in self._fillers:
-            return {"filler": self._fillers[id(tensor.buffer)]}
-        return self._speller.constant(tensor, tensor.buffer, label)
+            return {"filler": self._fillers[id(tensor.buffer)]} | place
+        return self._speller.constant(tensor, tensor.buffer, label) | place
 
-    def _quantization(self, said: Tree) -> Tree:
+    def _quantization(self, given: Quantization, labels: list[str]) -> Tree:
         quant: Tree = {}
         tree: Tree = {"quant": quant}
-        for name, value in said.items():
+        for name, value in given.values().items():
             if name in QUANT_VECTORS:
                 quant |= self._speller.vector(name, f"stored_{name}", value)
             elif name != "details":
@@ -123,7 +134,8 @@ class Reverser:
             elif value.table == "MXQuantization":
                 tree["mx_quant"] = options.to_message(value, None, "TensorMXQuantization")
             else:
-                quant[options.DETAILS_FIELDS[value.table]] = options.to_message(value, None)
+                details = options.to_message(value, None) | _scale_names(given, labels)
+                quant[options.DETAILS_FIELDS[value.table]] = _said(details)
         return tree if quant else _said(tree | {"quant": None})
 
     def _dimension(self, level: Dimension) -> Tree:
@@ -144,7 +156,7 @@ class Reverser:
         if operator.intermediates:
             tree["intermediate"] = references(operator.intermediates, labels)
         self._options(operator, tree)
-        if operator.type == "CUSTOM" or operator.custom_options:
+        if operator.is_custom or operator.custom_options:
             self._custom(operator, tree)
         return tree | _sorted(operator.extra) if operator.extra else tree
 
@@ -174,7 +186,7 @@ class Reverser:
             tree["large_custom_options"] = True
         raw = bytes(buffer) if len(buffer) <= flex.LARGEST_MAP else b""
         values = custom.readable(raw)
-        usual = operator.type == "CUSTOM" and "options_table" not in tree
+        usual = operator.is_custom and "options_table" not in tree
         if values is None:
             tree["custom_bytes"] = self._speller.blob(buffer, operator.label)
         elif not usual or (ones := custom.ones_options(name, raw, values)) is None:
@@ -199,6 +211,15 @@ class Reverser:
             "outputs": [entry(*pair) for pair in signature.outputs],
         }
         return _said(tree | signature.extra)
+
+
+def _scale_names(quant: Quantization, labels: list[str]) -> Tree:
+    positions = quant.scale_tensors()
+    names: Tree = {}
+    for field, name in zip(positions, references(positions.values(), labels)):
+        # A name that looks like a number would be read as a position.
+        names[field] = f"#{positions[field]}" if POSITION.fullmatch(name) else name or None
+    return names | {"scales": "#-1"} if positions.get("scales") == -1 else names
 
 
 def _code(code: OperatorCode) -> Tree:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from chef.arrays import Array
 from chef.errors import ChefError
 from chef.model import Model
+from chef.model.misuse import explained
 from chef.recipe.message import Tree
 from chef.recipe.reversing.constants import ConstantSpeller
 from chef.recipe.reversing.model import Reverser
@@ -32,7 +33,8 @@ def write_recipe(
     if weights not in WEIGHT_MODES:
         raise ChefError(f"weights must be one of {', '.join(WEIGHT_MODES)}, not {weights!r}")
     store = WeightsWriter() if weights in ("file", "digest") else None
-    tree = Reverser(model, ConstantSpeller(spelling, store), fillers or {}).tree()
+    with explained(model):
+        tree = Reverser(model, ConstantSpeller(spelling, store), fillers or {}).tree()
     arrays = store.arrays if store and weights == "file" else {}
     if arrays:
         tree = {"weights": weights_name} | tree

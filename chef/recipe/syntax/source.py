@@ -10,14 +10,15 @@ class Source(Text):
     """Positions are worked out only for findings, so correct recipes never pay for them."""
 
     def __init__(self, data: bytes | memoryview, file: str, spelling: str) -> None:
-        super().__init__(data, file)
+        super().__init__(data, file, any_bytes=spelling == "text")
         self.spelling = spelling
         self._locator: Locator | None = None
 
     def parse(self) -> Any:
         """The text as dictionaries, lists and strings."""
         tree = self._syntax().parse(self)
-        if not tree:
+        # To protobuf, and so to ONE, no text is a recipe with nothing in it.
+        if not tree and self.spelling == "yaml":
             raise ChefError(f"{printable(self.file)}: the file is empty, or holds only comments")
         return tree
 

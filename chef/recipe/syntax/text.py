@@ -16,10 +16,18 @@ Locator = Callable[[Path, bool], Place | None]
 """Finds a path's value in the text, or its key when the flag is set."""
 
 
+NOT_UTF8 = (
+    "this is not UTF-8 text, nor a TFLite or Circle model; "
+    "if it is text in another encoding, such as UTF-16, save it as UTF-8"
+)
+
+
 class Text:
-    def __init__(self, data: bytes | memoryview, file: str) -> None:
+    """With `any_bytes`, those that are not UTF-8 are kept, as protobuf keeps them."""
+
+    def __init__(self, data: bytes | memoryview, file: str, any_bytes: bool = False) -> None:
         self.file = file
-        self.text = _decoded(data, printable(file))
+        self.text = _decoded(data, printable(file), "surrogateescape" if any_bytes else "strict")
 
     def place(self, line: int, column: int) -> Place:
         """Both count from 0."""
@@ -42,21 +50,18 @@ class Text:
         raise ChefError.of([Finding("error", code, message, (), self.file, place)])
 
 
-def _decoded(data: bytes | memoryview, file: str) -> str:
+def _decoded(data: bytes | memoryview, file: str, errors: str) -> str:
     if format := formats.identify(data):
         raise ChefError(f"{file}: this is a {format.title} model, where text is needed")
     refuse_packaging(data, file)
     if len(data) > MAX_TEXT_BYTES:
         raise ChefError(f"{file}: this is no model, and a recipe may have 1 GiB of text at most")
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
         bad = text.find("\0")
         if bad < 0:
             return text
         line = text.count("\n", 0, bad) + 1
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-    raise ChefError(
-        f"{file}:{line}: this is not UTF-8 text, nor a TFLite or Circle model; "
-        "if it is text in another encoding, such as UTF-16, save it as UTF-8"
-    )
+    raise ChefError(f"{file}:{line}: {NOT_UTF8}")

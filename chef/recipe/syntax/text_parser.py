@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from chef.errors import Path, Place, quoted
 from chef.limits import MAX_DEPTH
-from chef.recipe.syntax.text import Locator, Text
-from chef.values.scalars import decode_text
+from chef.recipe.syntax.text import NOT_UTF8, Locator, Text
+from chef.values.scalars import decode_text, encode_text
 
 _TOKEN = re.compile(
     r"""[\s:;]*(?:
@@ -22,9 +22,16 @@ _TOKEN = re.compile(
         | \#.* | \Z )""",
     re.VERBOSE,
 )
-_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{4}|U[\da-fA-F]{8})|(.))")
+_ESCAPE = re.compile(
+    rb"""\\(?: ([0-7]{1,3}) | [xX]([\da-fA-F]{1,2})
+        | ( u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2}
+          | u[\da-fA-F]{4} | U[\da-fA-F]{8} )
+        | (.) )""",
+    re.VERBOSE,
+)
 _ESCAPED = dict(zip(b"abfnrtv\\'\"?", b"\a\b\f\n\r\t\v\\'\"?"))
 _OCTAL = re.compile(r"-?0[0-7]+")
+_UNSIGNED = re.compile(r"[\d.]|(inf|infinity|nan)\Z", re.IGNORECASE)
 _CLOSERS = {"{": "}", "<": ">"}
 _END = "\0"
 
@@ -125,6 +132,8 @@ class _Parser:
             return self.message(_CLOSERS[token], depth + 1, spots)
         if token[0] in "\"'":
             return self._unquoted(token)
+        if token == "-" and _UNSIGNED.match(self._tokens[self._position() + 1]):
+            token += next(self._rest)
         if token == "-" or not (token[0].isalnum() or token[0] in "+-._"):
             self._unexpected(token, "a value")
         return str(int(token[:100], 8)) if _OCTAL.fullmatch(token) else token
@@ -139,7 +148,10 @@ class _Parser:
                 inner = {} if token in _CLOSERS else None
                 spots.setdefault(name, []).append((named, self._position(), inner))
             items.append(self._value(token, depth, inner))
-            token = next(self._rest)
+            last, token = token, next(self._rest)
+            while token[0] in "\"'" and last[0] in "\"'":
+                items[-1] += self._unquoted(token)
+                token = next(self._rest)
             if token == ",":
                 token = next(self._rest)
             elif token != "]":
@@ -158,13 +170,15 @@ class _Parser:
         if len(token) < 2 or token[-1] != token[0] or (len(body) - len(body.rstrip("\\"))) % 2:
             self._fail("this string is not closed on its line")
         try:
-            return decode_text(_ESCAPE.sub(_unescape, body.encode()))
+            return decode_text(_ESCAPE.sub(_unescape, encode_text(body)))
         except (KeyError, ValueError, OverflowError):
             self._fail("this string has an invalid escape; write a backslash as \\\\")
 
     def _unexpected(self, token: str, wanted: str) -> NoReturn:
         if token == _END:
             self._fail(f"the file ends where {wanted} or a closing bracket is expected")
+        if "\udc80" <= token[0] <= "\udcff":
+            self._fail(NOT_UTF8)
         hints = {
             "/": "; comments start with #",
             "-": "; YAML recipes need the extension .yaml",
@@ -183,5 +197,10 @@ class _Parser:
 def _unescape(escape: re.Match[bytes]) -> bytes:
     octal, hexadecimal, unicode, letter = escape.groups()
     if unicode:
-        return chr(int(unicode[1:], 16)).encode()
-    return bytes([_ESCAPED[letter[0]] if letter else int(octal or hexadecimal, 8 if octal else 16)])
+        codes = "".join(chr(int(part[1:], 16)) for part in unicode.split(b"\\"))
+        # Through UTF-16, in which a surrogate pair is one character.
+        joined = codes.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return joined.encode("utf-8", "surrogatepass")
+    if letter:
+        return bytes([_ESCAPED[letter[0]]])
+    return bytes([int(octal, 8) & 0xFF if octal else int(hexadecimal, 16)])

@@ -1,6 +1,7 @@
 """YAML to dictionaries, lists and strings. Scalars stay text: their field gives them a type."""
 
 import binascii
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple, NoReturn
@@ -23,6 +24,9 @@ from chef.values.scalars import Quoted, decode_text
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_STANDARD_TAG + tag for tag in ("int", "float", "bool", "null", "map", "seq")}
+_NULLS = dict.fromkeys(["", "null", "Null", "NULL", "~"])
+_PAIR = re.compile(r"\\\\|\\u([dD][89abAB][\da-fA-F]{2})\\u([dD][c-fC-F][\da-fA-F]{2})")
+_SURROGATE = re.compile(r"\\u[dD](?=[89a-fA-F])")
 _HINTS = {
     "\t": "; YAML is indented with spaces, not tabs",
     "\xa0": "; there is a no-break space here or on the line before, where a plain one is needed",
@@ -45,6 +49,29 @@ def parse(source: Text) -> Any:
         source.fail(source.place_at(offset), "syntax", error.reason)
 
 
+def _events(text: str) -> Any:
+    """The parser's way to its next event.
+
+    JSON spells an emoji as two escapes, which libyaml refuses: in double quotes they become one.
+    """
+
+    def joined(pair: re.Match[str]) -> str:
+        code = pair[1] and bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be")
+        return f"\\U{ord(code):08x}" if code else pair[0]
+
+    if _SURROGATE.search(text):
+        pieces: list[str] = []
+        end = 0
+        token: Any
+        for token in yaml.scan(_SURROGATE.sub(r"\\u0", text), yaml.CBaseLoader):
+            if getattr(token, "style", None) == '"':
+                start, stop = token.start_mark.index, token.end_mark.index
+                pieces += text[end:start], _PAIR.sub(joined, text[start:stop])
+                end = stop
+        text = "".join([*pieces, text[end:]])
+    return yaml.CBaseLoader(text).get_event
+
+
 class _Spot(NamedTuple):
     """Where a value starts, with its text, its items, or its keys and their values."""
 
@@ -53,7 +80,7 @@ class _Spot(NamedTuple):
 
 
 def locator(source: Text) -> Locator:
-    events = iter(yaml.CBaseLoader(source.text).get_event, None)
+    events = iter(_events(source.text), None)
     next(events), next(events)
     root = _spot(next(events), events, {})
 
@@ -105,7 +132,7 @@ class _Parser:
 
     def __init__(self, source: Text) -> None:
         self._source = source
-        self._next: Any = yaml.CBaseLoader(source.text).get_event
+        self._next: Any = _events(source.text)
         # Each anchor's value, with the number of nodes and levels that it unfolds to.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._extents: dict[int, tuple[Any, int, int]] = {}
@@ -135,7 +162,7 @@ class _Parser:
         elif kind is SequenceStartEvent:
             value = self._sequence(depth + 1)
         else:
-            value = Quoted(event.value) if event.style else event.value or None
+            value = Quoted(event.value) if event.style else _NULLS.get(event.value, event.value)
         if event.tag:
             value = self._tagged(event, value)
         if event.anchor:
@@ -147,7 +174,9 @@ class _Parser:
         next_event = self._next
         while (kind := type(event := next_event())) is not SequenceEndEvent:
             plain = kind is ScalarEvent and not (event.style or event.anchor or event.tag)
-            items.append((event.value or None) if plain else self._node(event, depth))
+            items.append(
+                (_NULLS.get(event.value, event.value)) if plain else self._node(event, depth)
+            )
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -162,7 +191,9 @@ class _Parser:
                 self._fail(named, f"the key {quoted(key)} is repeated", "repeated-key")
             event = next_event()
             plain = type(event) is ScalarEvent and not (event.style or event.anchor or event.tag)
-            entries[key] = (event.value or None) if plain else self._node(event, depth)
+            entries[key] = (
+                (_NULLS.get(event.value, event.value)) if plain else self._node(event, depth)
+            )
             if key == "<<":
                 merge = named
         if "<<" in entries:

@@ -12,8 +12,10 @@ from chef.values import scalars
 # Printing goes through a tree of dictionaries and lists whose leaves are finished YAML.
 _Node = str | list[Any] | dict[str, Any]
 
-_PLAIN = re.compile(r"(?!(?i:yes|no|on|off|true|false|null)\Z)[A-Za-z_][\w./;-]*", re.ASCII)
+_PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_][\w./;-]*", re.ASCII)
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d+)?|-?inf|nan|true|false", re.ASCII)
+# YAML looks only so far for the colon after a key that no question mark announces.
+_LONGEST_KEY = 250
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\0": "\\0"}
 
 
@@ -139,6 +141,9 @@ def _block(node: _Node, indent: str) -> list[str]:
     deeper = indent + "  "
     for key, inner in node.items() if isinstance(node, dict) else (("", i) for i in node):
         lead = f"{indent}{key}:" if key else f"{indent}-"
+        if len(key) > _LONGEST_KEY:
+            lines.append(f"{indent}? {key}")
+            lead = f"{indent}:"
         flat = isinstance(inner, list) and all(isinstance(item, str) for item in inner)
         # Operands, operations and the like get a line each, however short.
         entries = isinstance(inner, list) and not flat and not indent
