@@ -5,13 +5,14 @@ operator codes that nothing uses.
 """
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from chef.analysis.structure import tensor_name
 from chef.errors import printable, quoted
 from chef.model import Graph, Model, Operator, Tensor
+from chef.model.misuse import explained
 from chef.storage import as_model, bulk_work
 from chef.values.differences import changes, data_change, shown
 
@@ -37,9 +38,9 @@ class Difference(NamedTuple):
 def diff(a: Any, b: Any) -> list[Difference]:
     """The differences between two Models, or anything that `load` takes; none if they match."""
     a, b = as_model(a), as_model(b)
-    with bulk_work("the comparison"):
+    with bulk_work("the comparison"), explained(a, b):
         found: list[Difference] = []
-        pairings = []
+        pairings: list[_GraphDiff] = []
         for number, (old, new) in enumerate(zip(a.graphs, b.graphs)):
             several = max(len(a.graphs), len(b.graphs)) > 1
             pairings.append(_GraphDiff(old, new, f"graph {number} " if several else ""))
@@ -50,8 +51,15 @@ def diff(a: Any, b: Any) -> list[Difference]:
                 found.append(Difference(kind, f"graph {number}", "", detail))  # type: ignore[arg-type]
         # Each format has a usual version of its own.
         versions = (a.format == "circle") == (b.format == "circle")
-        old_parts = _model_parts(a, versions, lambda g, i: _renamed(pairings, g, i))
-        new_parts = _model_parts(b, versions, lambda g, i: _name(b.graphs, g, i))
+
+        def renamed(number: int, index: int) -> str:
+            """What the second model calls a tensor of the first."""
+            if number < len(pairings) and index in pairings[number].tensors:
+                return _name(b, number, pairings[number].tensors[index])
+            return _name(a, number, index)
+
+        old_parts = _model_parts(a, versions, renamed)
+        new_parts = _model_parts(b, versions, functools.partial(_name, b))
         return found + _changed("model", changes(old_parts, new_parts))
 
 
@@ -80,16 +88,8 @@ def _model_parts(model: Model, version: bool, name: Callable[[int, int], str]) -
     return parts | {f"appended[{i}]": part.buffer for i, part in enumerate(model.appended)}
 
 
-def _name(graphs: Sequence[Graph], number: int, index: int) -> str:
-    exists = number < len(graphs) and 0 <= index < len(graphs[number].tensors)
-    return (exists and graphs[number].tensors[index].name) or f"#{index}"
-
-
-def _renamed(pairings: list["_GraphDiff"], number: int, index: int) -> str:
-    """What the second model calls a tensor of the first."""
-    if number < len(pairings) and index in pairings[number].tensors:
-        return _name([pairings[number].new], 0, pairings[number].tensors[index])
-    return _name([pairing.old for pairing in pairings], number, index)
+def _name(model: Model, number: int, index: int) -> str:
+    return model.graphs[number].label(index) if number < len(model.graphs) else f"#{index}"
 
 
 def _changed(subject: str, found: Iterable[tuple[str, str]]) -> list[Difference]:
@@ -114,6 +114,7 @@ def _paired(old_count: int, new_count: int, passes: Iterable[_Keys]) -> dict[int
 class _GraphDiff:
     def __init__(self, old: Graph, new: Graph, prefix: str) -> None:
         self.old, self.new, self._prefix = old, new, prefix
+        self._labels = functools.cache(Graph.labels)
 
         def both(key: Callable[[Tensor], Hashable]) -> _Keys:
             return lambda i: key(old.tensors[i]), lambda j: key(new.tensors[j])
@@ -151,7 +152,7 @@ class _GraphDiff:
                 yield from _changed(self._operator_subject(new, j), found)
         for i, j in self.tensors.items():
             if found := list(_tensor_changes(old.tensors[i], new.tensors[j])):
-                yield from _changed(f"{self._prefix}tensor {tensor_name(old, i)}", found)
+                yield from _changed(f"{self._prefix}tensor {quoted(self._name(old, i))}", found)
         found = [*changes({"name": old.name, **old.extra}, {"name": new.name, **new.extra})]
         found += self._wiring("inputs", old.inputs, new.inputs)
         found += self._wiring("outputs", old.outputs, new.outputs)
@@ -159,6 +160,10 @@ class _GraphDiff:
             if any(first > second for first, second in itertools.pairwise(pairs.values())):
                 found.append((what, "in another order"))
         yield from _changed(self._prefix.strip() or "graph", found)
+
+    def _name(self, graph: Graph, index: int) -> str:
+        labels = self._labels(graph)
+        return labels[index] if 0 <= index < len(labels) else f"#{index}"
 
     def _moved(self, index: int) -> int | None:
         """The new number of an old tensor; an index of no tensor stays as it is."""
@@ -175,16 +180,16 @@ class _GraphDiff:
         for position in operators:
             operator = graph.operators[position]
             paired.update(operator.inputs, operator.outputs)
-            inputs = ", ".join(quoted(_name([graph], 0, index)) for index in operator.inputs)
+            inputs = ", ".join(quoted(self._name(graph, index)) for index in operator.inputs)
             yield Difference(kind, self._operator_subject(graph, position), "", f"reads {inputs}")
         for index, tensor in enumerate(graph.tensors):
             if index not in paired:
-                subject = f"{self._prefix}tensor {tensor_name(graph, index)}"
+                subject = f"{self._prefix}tensor {quoted(self._name(graph, index))}"
                 yield Difference(kind, subject, "", f"{tensor.type} {shown(tensor.shape)}")
 
     def _operator_subject(self, graph: Graph, position: int) -> str:
         operator = graph.operators[position]
-        output = "".join(f" -> {quoted(_name([graph], 0, i))}" for i in operator.outputs[:1])
+        output = "".join(f" -> {quoted(self._name(graph, i))}" for i in operator.outputs[:1])
         return f"{self._prefix}operator {position} {operator.label}{output}"
 
     def _operator_changes(self, a: Operator, b: Operator) -> Iterator[tuple[str, str]]:
@@ -207,7 +212,7 @@ class _GraphDiff:
         if len(old) == len(new) and all(map(same, old, new)):
             return []
         before, after = (
-            [_name([g], 0, i) for i in s] for g, s in ((self.old, old), (self.new, new))
+            [self._name(g, i) for i in s] for g, s in ((self.old, old), (self.new, new))
         )
         return [(side, f"{shown(before)} -> {shown(after)}")]
 

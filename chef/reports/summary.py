@@ -9,6 +9,7 @@ from typing import Any
 from chef.errors import printable, quoted
 from chef.interpreter.interpreter import unsupported
 from chef.model import Buffer, Graph, Model, Tensor
+from chef.model.misuse import explained
 from chef.storage import as_model
 from chef.values.scalars import format_float
 
@@ -18,6 +19,11 @@ _LISTED_CHANNELS = 4
 def info(model: Any) -> dict[str, Any]:
     """Facts about a Model, or anything that `load` takes, as values that JSON can hold."""
     model = as_model(model)
+    with explained(model):
+        return _facts(model)
+
+
+def _facts(model: Model) -> dict[str, Any]:
     codes = collections.Counter(
         (operator.label, operator.version) for graph in model.graphs for operator in graph.operators
     )

@@ -13,6 +13,7 @@ from chef.values.scalars import format_float
 
 _CHUNK = 1 << 20
 _LISTED = 8
+_SHOWN_TEXT = 80
 
 
 def changes(a: Any, b: Any, name: str = "") -> Iterator[tuple[str, str]]:
@@ -22,6 +23,10 @@ def changes(a: Any, b: Any, name: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(a, Options) and type(a) is not type(b) and b is not None:
         yield name, f"{a.table} -> {b.table}"
         return
+    if isinstance(a, Buffer) and isinstance(b, Buffer):
+        if not same_bytes(a.raw, b.raw):
+            yield name, _bytes_change(a, b)
+        return
     a, b = _opened(a), _opened(b)
     if isinstance(a, dict) and isinstance(b, dict):
         for key in a | b:
@@ -29,6 +34,9 @@ def changes(a: Any, b: Any, name: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.shape == b.shape:
         if not same_bytes(a, b):
             yield name, f"{shown(a)} -> {shown(b)}" if a.size <= _LISTED else summary(a, b)
+    elif isinstance(a, str) and isinstance(b, str) and max(len(a), len(b)) > _SHOWN_TEXT:
+        if a != b:
+            yield name, _text_change(a, b)
     elif _bits(a) != _bits(b):
         show = quoted if name == "name" else shown
         yield name, f"{show(a)} -> {show(b)}"
@@ -40,14 +48,56 @@ def data_change(a: Tensor, b: Tensor) -> str | None:
     if same_bytes(a.buffer.raw, b.buffer.raw):
         return None
     try:
-        old, new = (a.data, b.data) if a.type == b.type else (None, None)
+        old, new = (a.data, b.data) if a.type == b.type else (_real_values(a), _real_values(b))
     except ChefError:
         old = new = None
-    if old is None or new is None or old.size != new.size or same_bytes(old, new):
-        return next(changes(a.buffer, b.buffer))[1]
-    if old.size <= _LISTED:
-        return f"{shown(old)} -> {shown(new)} ({summary(old, new)})"
-    return summary(old, new)
+    if old is None or new is None or (a.type == b.type and same_bytes(old, new)):
+        return _bytes_change(a.buffer, b.buffer)
+    if old.size != new.size:
+        return f"{shown(old)} -> {shown(new)}"
+    said = summary(old, new) if a.type == b.type else f"as real numbers, {summary(old, new)}"
+    return f"{shown(old)} -> {shown(new)} ({said})" if old.size <= _LISTED else said
+
+
+def _real_values(tensor: Tensor) -> Array | None:
+    """What the stored values stand for, if the tensor alone tells."""
+    values, quant = tensor.data, tensor.scaling
+    if values is None or values.dtype.kind in "Oc" or tensor.sparsity:
+        return None
+    if tensor.quant is not None and tensor.quant.details is not None:
+        return None
+    if quant is None or values.dtype.kind not in "iu":
+        return values.astype(np.float64)
+    shape = [-1 if axis == quant.quantized_dimension else 1 for axis in range(values.ndim)]
+    try:
+        scale, zero = (
+            v.reshape(shape if v.size > 1 else ()) for v in (quant.scale, quant.zero_point)
+        )
+        real: Array = (values.astype(np.float64) - zero) * scale
+    except ValueError:
+        return None
+    return real
+
+
+def _bytes_change(a: Buffer, b: Buffer) -> str:
+    if max(len(a), len(b)) <= _LISTED:
+        return f"bytes {shown(a.raw)} -> {shown(b.raw)}"
+    if len(a) != len(b):
+        return f"{shown(a)} -> {shown(b)}"
+    count = sum(np.count_nonzero(x != y) for x, y in _chunks(a.raw, b.raw))
+    return f"{count:,} of {len(a):,} bytes differ"
+
+
+def _text_change(a: str, b: str) -> str:
+    """Long texts from just before the place where they part."""
+    shared = next((i for i, (x, y) in enumerate(zip(a, b)) if x != y), min(len(a), len(b)))
+    start = max(shared - _SHOWN_TEXT // 4, 0)
+
+    def excerpt(text: str) -> str:
+        stop = start + _SHOWN_TEXT
+        return quoted(f"{'...' * (start > 0)}{text[start:stop]}{'...' * (len(text) > stop)}")
+
+    return f"{excerpt(a)} -> {excerpt(b)}"
 
 
 def same_bytes(a: Array, b: Array) -> bool:
@@ -76,6 +126,8 @@ def summary(a: Array, b: Array) -> str:
 
 
 def shown(value: Any) -> str:
+    if isinstance(value, Buffer):
+        return f"{len(value):,} bytes"
     value = _opened(value)
     if isinstance(value, np.ndarray):
         return (

@@ -89,3 +89,22 @@ def test_one_stride_in_mobilenet(tmp_path):
     recipe.write_text(recipe.read_text().replace("stride_w: 2", "stride_w: 3", 1))
     (line,) = lines(original, recipe)
     assert "CONV_2D" in line and "stride_w: 2 -> 3" in line
+
+
+def test_weights_of_another_type_are_compared_as_real_numbers():
+    old = chef.from_recipe("operand: {name: w, data: [1, 2, 3, 4, 5, 6, 7, 8, 9.25]}")
+    new = chef.from_recipe(
+        "operand: {name: w, type: INT8, data: [3, 5, 7, 9, 11, 13, 15, 17, 19], "
+        "quant: {scale: 0.5, zero_point: 1}}"
+    )
+    assert "1 of 9 values differ, by at most 0.25" in lines(old, new)[-1]
+
+
+def test_long_names_that_differ_print_differently():
+    def model(type, word):
+        names = [f"{'a' * 99}/layer_{n}/{word}/{'z' * 99}" for n in range(12)]
+        return chef.Model([chef.Graph([chef.Tensor(name, type) for name in names])])
+
+    changed = chef.diff(model("INT8", "dense"), model("INT16", "dense"))
+    assert len({difference.subject for difference in changed}) == 12
+    assert "layer_0/conv" in lines(model("INT8", "dense"), model("INT8", "conv"))[0]

@@ -3,6 +3,8 @@ import pytest
 
 import chef
 from chef.interpreter.inputs import seeded_inputs
+from tests.bindings import unpack
+from tests.model import subjects
 from tests.support import SHARED, litert_interpreter, needs_corpus, run_litert
 
 NETWORK = """
@@ -87,3 +89,45 @@ def test_each_layer_of_a_real_network_gives_its_output():
         layer = chef.extract(model, ops=range(position, position + 1))
         (output,) = run_litert(chef.to_bytes(layer), [whole.get_tensor(operator.inputs[0])])
         np.testing.assert_array_equal(output, whole.get_tensor(operator.outputs[0]))
+
+
+def test_unnamed_tensors_keep_the_keys_of_the_whole(tflchef, tmp_path):
+    (tmp_path / "u.yaml").write_text("""
+    x-t: &t {unnamed: true, type: INT32, shape: [3]}
+    operand: [{name: a, <<: *t}, {name: b, <<: *t}, {name: c, <<: *t}]
+    operation: [{type: Add, input: [a, a], output: b}, {type: Neg, input: b, output: c}]
+    input: a
+    output: c
+    """)
+    tflchef("run", "u.yaml", "--all", "-o", "u.npz")
+    tflchef("extract", "u.yaml", "--ops", "1:2", "-o", "part.tflite")
+    tflchef("run", "part.tflite", "-i", "u.npz", "-o", "part.npz")
+    (output,) = np.load("part.npz").values()
+    assert output.any() and output.tolist() == np.load("u.npz")["tensor_2"].tolist()
+
+
+def test_a_table_of_values_comes_along_with_its_tensor():
+    part = chef.extract(subjects.compressed(), ops=range(1, 2))
+    written = unpack(chef.to_bytes(part))
+    assert bytes(written.buffers[7].data) == bytes([1, 2, 3, 4]) and len(written.buffers) == 8
+    assert subjects.metadata(part, "COMPRESSION_METADATA") == subjects.compression_table(1, 7, 2)
+    other = chef.extract(subjects.compressed(), ops=range(1))
+    assert (other.metadata, other.unreferenced_buffers) == ([], {})
+
+
+@pytest.mark.parametrize(
+    ("options", "kept", "note"),
+    [
+        ("options: {k: 1}", [], "removed the unreferenced buffers"),
+        ("options: {table: 5}", [5], "kept the unreferenced buffer(s) 5"),
+        ("custom_bytes: opaque", [5], "kept the unreferenced buffer(s) 5"),
+    ],
+)
+def test_another_layers_buffer_is_dropped_or_reported(options, kept, note):
+    model = chef.from_recipe(f"""
+    operand: [{{name: x, shape: [4]}}, {{name: y, shape: [4]}}]
+    operation: {{type: Custom, custom_code: Mine, input: x, output: y, {options}}}
+    buffer: {{index: 5, data: weights}}
+    """)
+    part = chef.extract(model, ops=range(1))
+    assert list(part.unreferenced_buffers) == kept and note in part.origin.findings[0].message

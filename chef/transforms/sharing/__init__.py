@@ -1,1 +1,0 @@
-"""The steps that take out of a model what it has learned."""
