@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from chef.analysis.computed_values import ComputedValues
-from chef.analysis.structure import indices_fit as indices_fit
+from chef.analysis.structure import indices_fit
 from chef.arrays import Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Graph, Model, Operator

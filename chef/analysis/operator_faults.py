@@ -4,19 +4,53 @@ from collections.abc import Iterator
 
 from chef.model import Operator, Tensor
 from chef.ops.arithmetic import Arithmetic
-from chef.ops.node import Spec
+from chef.ops.definition import Definition
+from chef.ops.node import Node, Spec
 from chef.ops.support import Objection, advice
+from chef.ops.versions import known_versions
 from chef.schema.formats import OPERATORS
 
 
-def declaration_faults(operator: Operator, arithmetic: Arithmetic) -> Iterator[Objection]:
+def declaration_faults(operator: Operator) -> Iterator[Objection]:
     label, options = operator.label, operator.options
     if operator.type not in OPERATORS:
         yield advice(f"no schema has operator {label}", "unknown-operator")
-    elif operator.type == "CUSTOM" and not operator.custom_code:
+    elif operator.is_custom and not operator.custom_code:
         yield Objection("invalid-operator", "a custom operator needs custom_code")
     elif options is not None and options.table != OPERATORS[str(operator.type)].options_table:
         yield advice(f"{label} does not read {options.table}", "foreign-options")
+
+
+def loading_faults(
+    operator: Operator, definition: Definition | None, arithmetic: Arithmetic
+) -> Iterator[Objection]:
+    """Whether the runtime has a kernel for this operator and version. The user adds custom ones."""
+    if (
+        operator.is_custom
+        or arithmetic.is_format
+        or (definition and not definition.support(arithmetic))
+    ):
+        return
+    title, versions = arithmetic.title, known_versions().get(str(operator.type))
+    if arithmetic.release is None:
+        if definition is None:
+            yield Objection("runtime-operator", f"{operator.label}: {title} has no such operator")
+    elif versions is None or not versions.highest[arithmetic.release]:
+        yield Objection("runtime-operator", f"{operator.label}: {title} has no such operator")
+    elif not versions.lowest <= operator.version <= versions.highest[arithmetic.release]:
+        loaded = f"versions {versions.lowest} to {versions.highest[arithmetic.release]}"
+        problem = (
+            f"{title} loads {loaded}, not {operator.version}; `version: auto` gives one that fits"
+        )
+        yield Objection("runtime-version", f"{operator.label}: {problem}")
+
+
+def version_advice(definition: Definition, node: Node) -> Iterator[Objection]:
+    if not node.arithmetic.is_format and node.operator.version < (
+        needed := definition.version(node)
+    ):
+        problem = f"it has version {node.operator.version}, but its types and options need {needed}"
+        yield advice(f"{problem}; older runtimes would load it and fail", "low-version")
 
 
 def type_fault(operator: Operator, output: Tensor, inferred: Spec) -> str | None:

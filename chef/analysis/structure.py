@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from chef.errors import Finding, Path, Severity, quoted
 from chef.model import Graph, Model, Operator, Tensor
+from chef.ops.registry import Lookup, definition_of
 
 MAX_CALL_DEPTH = 64
 
 
 def tensor_name(graph: Graph, index: int) -> str:
-    name = graph.tensors[index].name
-    return quoted(name) if name else f"number {index}"
+    return quoted(graph.label(index))
 
 
 def indices_fit(graph: Graph, operator: Operator) -> bool:
@@ -31,9 +31,9 @@ def unranked_inputs(model: Model, number: int) -> set[int]:
     return bare if bare and (number or any(t.has_rank for t in graph.tensors)) else set()
 
 
-def flow_findings(model: Model, number: int) -> list[Finding]:
+def flow_findings(model: Model, number: int, lookup: Lookup = definition_of) -> list[Finding]:
     """Every operand exists, has one source, and has it in time."""
-    return _Flow(model.graphs[number], number).run()
+    return _Flow(model.graphs[number], number, lookup).run()
 
 
 def call_findings(model: Model, roots: Iterable[int]) -> tuple[list[int], list[Finding]]:
@@ -69,8 +69,8 @@ def call_findings(model: Model, roots: Iterable[int]) -> tuple[list[int], list[F
 
 
 class _Flow:
-    def __init__(self, graph: Graph, number: int) -> None:
-        self._graph, self._number = graph, number
+    def __init__(self, graph: Graph, number: int, lookup: Lookup) -> None:
+        self._graph, self._number, self._lookup = graph, number, lookup
         self._findings: list[Finding] = []
         self._given = set(graph.inputs)
         self._producers: dict[int, int] = {}
@@ -128,9 +128,14 @@ class _Flow:
         if producer >= 0:
             problem = f"is used before operator {producer} makes it"
             self._add("error", "out-of-order", path, index, problem)
-        elif not _needs_no_values(tensor):
+        elif not _needs_no_values(tensor) and not self._is_scratch(position):
             problem = "is not a graph input, a constant or any operator's output"
             self._add("error", "unproduced", path, index, problem)
+
+    def _is_scratch(self, position: int) -> bool:
+        """Compiled code, as an unknown custom operator, takes working memory among its inputs."""
+        readers = self._graph.operators[position : position + 1]
+        return any(reader.is_custom and self._lookup(reader) is None for reader in readers)
 
     def _add(self, severity: Severity, code: str, path: Path, index: int, problem: str) -> None:
         message = f"tensor {tensor_name(self._graph, index)} {problem}"

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from chef.errors import ChefError, Severity
 from chef.model import Quantization, Tensor, dtypes
+from chef.ops.arithmetic import Arithmetic
+from chef.ops.support import MISREAD
 
 Fault = tuple[Severity, str, str, str]
 """Severity, code, the field at fault, and a message that follows the tensor's name."""
 
 
-def tensor_faults(tensor: Tensor) -> Iterator[Fault]:
+def tensor_faults(tensor: Tensor, arithmetic: Arithmetic) -> Iterator[Fault]:
     shape = tensor.shape or ()
     if isinstance(tensor.type, int):
         yield "error", "unknown-type", "type", f"has the unknown type {tensor.type}"
@@ -28,6 +30,12 @@ def tensor_faults(tensor: Tensor) -> Iterator[Fault]:
     if tensor.quant is not None and tensor.quant.details is None:
         for severity, problem in _quantization_faults(tensor, tensor.quant):
             yield severity, "bad-quantization", "quant", problem
+        yield from _loading_faults(tensor, tensor.quant, arithmetic)
+    if tensor.is_variable and tensor.buffer and arithmetic.rules == "litert":
+        problem = (
+            f"is a variable with data, which {arithmetic.title} refuses; leave out one of them"
+        )
+        yield "error", "runtime-operands", "is_variable", problem
 
 
 def _data_faults(tensor: Tensor, size: int) -> Iterator[Fault]:
@@ -50,10 +58,8 @@ def _quantization_faults(tensor: Tensor, quant: Quantization) -> Iterator[tuple[
         if limits and zero_points:
             yield "error" if any(zero_points) else "warning", "has a zero point, but no scale"
         return
-    if len(zero_points) != len(scales):
-        shared = len(zero_points) == 1
-        problem = f"has {len(scales)} scale(s), but {len(zero_points)} zero point(s)"
-        yield "warning" if shared else "error", problem
+    if len(zero_points) not in (0, 1, len(scales)):
+        yield "error", f"has {len(scales)} scale(s), but {len(zero_points)} zero point(s)"
     if limits and not (min(scales) > 0 and math.isfinite(sum(scales))):
         harmless = tensor.buffer is not None and min(scales) == 0
         yield "warning" if harmless else "error", "has a scale that is not positive and finite"
@@ -64,9 +70,33 @@ def _quantization_faults(tensor: Tensor, quant: Quantization) -> Iterator[tuple[
     ):
         yield "error", f"has a zero point outside {tensor.type}'s {limits[0]} to {limits[1]}"
     if len(scales) > 1 and tensor.shape:
-        axis = quant.quantized_dimension
+        # Old converters leave a filter's dimension on its bias, which has only one.
+        axis = quant.quantized_dimension if len(tensor.shape) > 1 else 0
         if not 0 <= axis < len(tensor.shape):
             yield "error", f"is quantized along dimension {axis}, but has {len(tensor.shape)}"
         elif tensor.shape[axis] != len(scales):
             size = tensor.shape[axis]
             yield "error", f"has {len(scales)} scales, but its dimension {axis} has size {size}"
+
+
+def _loading_faults(tensor: Tensor, quant: Quantization, arithmetic: Arithmetic) -> Iterator[Fault]:
+    """Quantization whose meaning is clear, but that is not written as runtimes expect it."""
+    scales, zero_points, rank = quant.scale.size, quant.zero_point.size, len(tensor.shape or ())
+    axis, problem = quant.quantized_dimension, None
+    if zero_points < min(scales, 2):
+        problem = f"has {scales} scale(s), but {zero_points} zero point(s), where it needs {scales}"
+    elif scales and not 0 <= axis < (rank or math.inf) and min(scales, rank) <= 1:
+        problem = f"has the quantized_dimension {axis} at rank {rank}, where 0 would fit"
+    if problem is None:
+        return
+    if arithmetic.rules == "litert":
+        yield (
+            "error",
+            "runtime-quantization",
+            "quant",
+            f"{problem}; {arithmetic.title} refuses that",
+        )
+    elif zero_points or arithmetic.is_format:
+        yield "warning", "bad-quantization", "quant", problem
+    else:
+        yield "error", MISREAD, "quant", f"{problem}; {arithmetic.title} then ignores the scale"

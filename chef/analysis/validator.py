@@ -1,9 +1,16 @@
 """Find what is wrong or suspicious in a model, without running it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import chain
 
 from chef.analysis.inference import GraphShapes
-from chef.analysis.operator_faults import declaration_faults, type_fault
+from chef.analysis.numbered import compressed_tensors, metadata_findings, scale_findings
+from chef.analysis.operator_faults import (
+    declaration_faults,
+    loading_faults,
+    type_fault,
+    version_advice,
+)
 from chef.analysis.structure import (
     call_findings,
     flow_findings,
@@ -20,6 +27,7 @@ from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.registry import Lookup, extended
 from chef.ops.support import REFUSALS
+from chef.schema.formats import TFLITE
 
 SHAPE_FREE_CODES = ("type-mismatch", "operand-count", "bad-quantization")
 """Faults that hold even where the shapes are only placeholders."""
@@ -33,10 +41,13 @@ def findings_of(
     """By the rules of an arithmetic's runtime; by default, of the one for the model's format."""
     chosen, lookup = arithmetic_for(arithmetic, model.format), extended(definitions)
     findings = list(model.origin.findings)
+    compressed = compressed_tensors(model)
     for number in range(len(model.graphs)):
-        findings += _GraphCheck(model, number, chosen, lookup).run()
+        findings += _GraphCheck(model, number, chosen, lookup).run(compressed)
     findings += call_findings(model, range(len(model.graphs)))[1]
     findings += _signature_findings(model)
+    findings += _header_findings(model, chosen)
+    findings += (*scale_findings(model), *metadata_findings(model))
     return model.origin.placed(findings)
 
 
@@ -55,18 +66,21 @@ class _GraphCheck:
         # Tensors whose declared shape is a placeholder, on which no shape error may rest.
         self._unsure = unranked_inputs(model, number)
 
-    def run(self) -> list[Finding]:
+    def run(self, compressed: Container[tuple[int, int]]) -> list[Finding]:
         graph = self._graph
         for index, tensor in enumerate(graph.tensors):
-            for severity, code, field, problem in tensor_faults(tensor):
+            for severity, code, field, problem in tensor_faults(tensor, self._arithmetic):
+                if field == "data" and (self._number, index) in compressed:
+                    self._shapes.specs[index] = Spec.of(tensor)._replace(load=None)
+                    continue
                 self._about(index, field, severity, code, problem)
-                if severity == "error" and code != "bad-quantization":
+                if severity == "error" and field in ("type", "shape", "data"):
                     self._shapes.specs[index] = None
                 elif code == "bad-shape-signature":
                     self._shapes.signatures.pop(index, None)
                     if len(tensor.shape_signature or ()) != len(tensor.shape or ()):
                         self._unsure.add(index)
-        self._findings += flow_findings(self._model, self._number)
+        self._findings += flow_findings(self._model, self._number, self._lookup)
         for position, operator in enumerate(graph.operators):
             if indices_fit(graph, operator):
                 self._operator(("operators", position), operator)
@@ -74,7 +88,8 @@ class _GraphCheck:
 
     def _operator(self, path: Path, operator: Operator) -> None:
         definition, shapes = self._lookup(operator), self._shapes
-        for fault in declaration_faults(operator, self._arithmetic):
+        unloadable = [*loading_faults(operator, definition, self._arithmetic)]
+        for fault in unloadable or declaration_faults(operator):
             self._add(fault.severity, fault.code, path, fault.message)
         sure = self._unsure.isdisjoint(operator.inputs)
         results, valid = None, all(shapes.specs[index] for index in operator.inputs if index >= 0)
@@ -99,14 +114,21 @@ class _GraphCheck:
             if not sure or (as_declared and is_open):
                 self._unsure.add(index)
         if valid and definition:
-            self._objections(path, definition, shapes.node(operator), sure)
+            self._objections(path, definition, shapes.node(operator), sure, bool(unloadable))
 
-    def _objections(self, path: Path, definition: Definition, node: Node, sure: bool) -> None:
+    def _objections(
+        self, path: Path, definition: Definition, node: Node, sure: bool, refused: bool
+    ) -> None:
         label = node.operator.label
         try:
-            for code, message, severity in (*definition.objections(node), *definition.advice(node)):
+            for code, message, severity in definition.objections(node):
                 if sure or code != "runtime-shape":
                     self._add(severity, code, path, f"{label}: {message}")
+                    refused |= severity == "error"
+            # Advice would mostly repeat an error in other words.
+            advice = chain(definition.advice(node), version_advice(definition, node))
+            for code, message, severity in () if refused else advice:
+                self._add(severity, code, path, f"{label}: {message}")
         except InvalidError as error:
             if sure or error.code in SHAPE_FREE_CODES:
                 self._add("error", error.code, path, f"{label}: {error}")
@@ -143,6 +165,21 @@ class _GraphCheck:
 
     def _add(self, severity: Severity, code: str, path: Path, message: str) -> None:
         self._findings.append(Finding(severity, code, message, ("graphs", self._number, *path)))
+
+
+def _header_findings(model: Model, arithmetic: Arithmetic) -> Iterator[Finding]:
+    if arithmetic.rules != "litert":
+        return
+    if not model.graphs:
+        yield Finding(
+            "error", "runtime-operator", f"{arithmetic.title} refuses a model without a graph"
+        )
+    # Converting a Circle model sets the version.
+    if model.version != TFLITE.model_version and model.format != "circle":
+        problem = (
+            f"{arithmetic.title} loads model version {TFLITE.model_version}, not {model.version}"
+        )
+        yield Finding("error", "runtime-version", problem, ("model_version",))
 
 
 def _signature_findings(model: Model) -> Iterator[Finding]:

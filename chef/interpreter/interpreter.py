@@ -143,7 +143,9 @@ class Interpreter:
         root = signature.graph if signature else 0
         reachable, findings = call_findings(model, [root])
         new = [number for number in reachable if number not in self._programs]
-        findings += (finding for number in new for finding in flow_findings(model, number))
+        findings += (
+            finding for number in new for finding in flow_findings(model, number, self._lookup)
+        )
         if errors := blocking(findings):
             raise invalid(model, errors)
         with np.errstate(all="ignore"):

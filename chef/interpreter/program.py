@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from chef.analysis.numbered import compressed_tensors
 from chef.analysis.structure import tensor_name, unranked_inputs
 from chef.analysis.validator import SHAPE_FREE_CODES
 from chef.arrays import Array, Shape
@@ -58,6 +59,7 @@ class Program:
         self._shapes: dict[int, Shape] = {}
         # Tensors whose shape only a run will tell; until then the declared one stands in.
         self._unsure: set[int] = set()
+        self._compressed = compressed_tensors(model)
         self._given = set(graph.inputs)
         self.unranked = unranked_inputs(model, number)
         for index in graph.inputs:
@@ -180,7 +182,7 @@ class Program:
         if index in self._shapes:
             return
         try:
-            value = frozen(self._initial_value(tensor))
+            value = frozen(self._initial_value(tensor, (self._number, index) in self._compressed))
         except ChefError as error:
             problem = f"{reader}: tensor {tensor_name(self.graph, index)} {error}"
             if isinstance(error, InvalidError):
@@ -196,11 +198,11 @@ class Program:
         else:
             self._fixed[index] = value
 
-    def _initial_value(self, tensor: Tensor) -> Array:
+    def _initial_value(self, tensor: Tensor, compressed: bool) -> Array:
         shape = tensor.shape or ()
         if tensor.extra.get("external_buffer"):
             raise UnsupportedError("has its data in an external buffer")
-        if tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
+        if compressed or tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
             raise UnsupportedError("is compressed")
         if tensor.dtype is None:
             raise UnsupportedError(f"is {tensor.type}")

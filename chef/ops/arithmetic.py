@@ -18,6 +18,11 @@ class Arithmetic(NamedTuple):
     # A fixed-point product is rounded once, instead of before and after its shift.
     single_rounding: bool = False
 
+    @property
+    def is_format(self) -> bool:
+        """It stands for what a file means, and for no one runtime that could refuse it."""
+        return self.rules == "circle"
+
 
 LITERT = Arithmetic("litert", "LiteRT", "litert", release=1)
 OLDER_LITERT = Arithmetic("litert-2.3", "LiteRT 2.3", "litert", 0, float32_multipliers=True)

@@ -50,7 +50,8 @@ class Definition:
     # The version that the converter gives it.
     version: Callable[[Node], int] = field(default=lambda _: 1)
     draw: Draw | None = None
-    # What each runtime asks of it; None where the runtime lacks it.
+    # What each runtime asks of it; None where the runtime lacks it. A custom operator that it
+    # lacks is no error, since users register their own.
     litert: Support | None = field(default_factory=Support)
     micro: Support | None = None
     circle: Support | None = field(default_factory=Support)
@@ -63,6 +64,8 @@ class Definition:
     custom_options: Sequence[str] = ()
     # Its floats equal the runtime's bit for bit.
     exact: bool = False
+    # A float output can change by a whole step when the last bit of an input does.
+    jumps: bool = False
     # It is never computed ahead of a run, and its kernel alone decides its output shapes.
     stateful: bool = False
     # Runtimes size its output only as they run, even from constants, so converters leave it open.
@@ -125,12 +128,12 @@ class Definition:
         """What the node's runtime holds against an operator that is valid in itself."""
         support = self.support(node.arithmetic)
         if support is None:
-            yield refuses(node, "operator", "has no such operator")
+            if not self.key[0]:
+                yield refuses(node, "operator", "has no such operator")
             return
         types = self.types if support.types is None else support.types
         main = node.optional_input(self.main_input)
-        # Circle is a format, and no runtime: it has no list of types.
-        if types and main and main.type not in types and support is not self.circle:
+        if types and main and main.type not in types and not node.arithmetic.is_format:
             name = self.inputs[self.main_input].name
             yield refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")
             return
@@ -141,7 +144,7 @@ class Definition:
         """What no runtime refuses, but is probably not meant, or makes delegates decline."""
         if self.advise:
             yield from self.advise(node)
-        if self.quantizing and self.support(node.arithmetic) is not self.circle:
+        if self.quantizing and not node.arithmetic.is_format:
             yield from specification_advice(node, self.quantizing, self.operand, self.main_input)
 
     def kernel(self, node: Node) -> Kernel:

@@ -8,12 +8,10 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.limits import MAX_ITERATIONS as MAX_ITERATIONS
 from chef.model import Graph, Model, Operator, Options, Quantization, Tensor, flex
 from chef.model.dtypes import TypeName
-from chef.ops.arithmetic import ARITHMETICS as _NAMES
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.settings import Settings
 from chef.schema.formats import OPERATORS
 
-ARITHMETICS = tuple(_NAMES)
 _USUAL = Settings()
 
 

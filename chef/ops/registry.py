@@ -53,7 +53,7 @@ def extended(definitions: Iterable[Definition]) -> Lookup:
 
 
 def _key(operator: Operator) -> tuple[bool, str]:
-    return operator.type == "CUSTOM", operator.label
+    return operator.is_custom, operator.label
 
 
 def _load_next() -> None:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from chef.model import Quantization
 from chef.model.dtypes import TypeName
 from chef.ops.node import Node, Spec
-from chef.ops.operands import Operand
+from chef.ops.operands import Operand, Role
 from chef.ops.support import Objection, advice
 
 QUANTIZED = ("INT8", "UINT8", "INT16")
@@ -33,10 +34,33 @@ KEPT = Quantizing(shared=True)
 def specification_advice(
     node: Node, rule: Quantizing, operand_at: Callable[[int], Operand | None], main_input: int
 ) -> Iterator[Objection]:
-    main, output = node.input(main_input), node.output()
-    if rule.shared and "INT" in str(main.type) and not same_coding(main, output):
-        problem = f"its output has {coding_text(output)}, unlike its input"
-        yield advice(f"{problem}; the specification asks for {coding_text(main)}")
+    main = node.input(main_input)
+    if main.type not in QUANTIZED:
+        return
+    outputs = [spec for spec in node.outputs if spec and spec.type == main.type]
+    others = [("its output", spec) for spec in outputs]
+    # The older UINT8 scheme lets the inputs of one operator differ.
+    for position, spec in enumerate(node.inputs if main.type != "UINT8" else ()):
+        operand = operand_at(position) if position != main_input else None
+        if spec and spec.type == main.type and operand and operand.role is Role.DATA:
+            others.append((f"its input {position}", spec))
+    for name, spec in others if rule.shared else ():
+        if not same_coding(main, spec):
+            problem = f"{name} has {coding_text(spec)}, unlike its input {main_input}"
+            yield advice(f"{problem}; the specification asks for {coding_text(main)}")
+            return
+    if outputs and main.type in rule.fixed:
+        wanted = Spec(main.type, (), Quantization(*rule.fixed[main.type]))
+        if not same_coding(wanted, outputs[0]):
+            problem = f"its output has {coding_text(outputs[0])}"
+            yield advice(f"{problem}; the specification asks for {coding_text(wanted)}")
+    elif main.type == "INT16":
+        for name, spec in ((f"its input {main_input}", main), *others):
+            if zero_point := scale_and_zero_point(spec)[1]:
+                yield advice(
+                    f"{name} has the zero point {zero_point}; the specification asks for 0"
+                )
+                return
 
 
 def scale_and_zero_point(spec: Spec) -> tuple[float, int]:

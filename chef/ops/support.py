@@ -18,8 +18,16 @@ It changes no argument. A result is a new array, a view of an argument, or read-
 Prepare = Callable[[Node], Kernel]
 
 REFUSALS = frozenset(
-    f"runtime-{what}"
-    for what in ("operator", "version", "type", "operands", "options", "shape", "quantization")
+    [
+        "stale-metadata",
+        "runtime-operator",
+        "runtime-version",
+        "runtime-type",
+        "runtime-operands",
+        "runtime-options",
+        "runtime-shape",
+        "runtime-quantization",
+    ]
 )
 """The codes of errors in models that have a clear meaning, and so still run in the interpreter."""
 

@@ -52,7 +52,7 @@ def oldest_runtime(model: Model) -> str | None:
     """The first TensorFlow release that loads every builtin operator; None if none does."""
     releases = []
     for operator in (operator for graph in model.graphs for operator in graph.operators):
-        if operator.custom_code is None:
+        if not operator.is_custom:
             versions = known_versions().get(str(operator.type))
             releases.append(versions and versions.release_of(operator.version))
     if not all(releases):

@@ -62,7 +62,7 @@ def findings(operands, operations=TANH, more=""):
             2,
             (
                 ", ".join(int8(n, f"{{scale: {s}, zero_point: 0}}") for n, s in ("x1", "y2")),
-                "{type: MaxPool2D, input: x, output: y}",
+                "{type: MaxPool2D, version: 2, input: x, output: y}",
             ),
         ),
         ("warning", "softmax-beta", 2, (X, "{type: Softmax, input: x, output: y}")),

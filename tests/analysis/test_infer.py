@@ -1,8 +1,10 @@
+import zipfile
+
 import numpy as np
 import pytest
 
 import chef
-from tests.support import ROOT, run_litert
+from tests.support import ROOT, SHARED, needs_corpus, run_litert
 
 PAD_THEN_POOL = """
 operand:
@@ -93,3 +95,82 @@ def test_a_failed_edit_changes_nothing():
         graph.operators[0].options.stride_x = 1
     with pytest.raises(chef.ChefError, match="do not fit INT8"):
         chef.Tensor("t", "INT8").data = [300]
+
+
+FLATTEN = """
+operand:
+  - {name: x, shape: [1, 4, 6], shape_signature: [-1, 4, 6]}
+  - {name: zero, type: INT32, data: [0]}
+  - {name: one, type: INT32, data: [1]}
+  - {name: two, type: INT32, data: 2}
+  - {name: width, type: INT32, data: 12}
+operation:
+  - {type: Shape, input: x, output: shape}
+  - {type: StridedSlice, input: [shape, zero, one, one], output: batch,
+     options: {shrink_axis_mask: 1}}
+  - {type: Mul, input: [batch, two], output: rows}
+  - {type: Pack, input: [rows, width], output: new, options: {values_count: 2}}
+  - {type: Reshape, input: [x, new], output: y}
+input: x
+output: y
+"""
+
+
+def test_values_computed_from_shapes_are_followed():
+    model = chef.from_recipe(FLATTEN)
+    graph = model.graphs[0]
+    assert (graph.tensor("y").shape, graph.tensor("y").shape_signature) == ((2, 12), (-1, 12))
+    graph.tensor("x").shape = (5, 4, 6)
+    chef.infer_shapes(model)
+    (output,) = run_litert(chef.to_bytes(model), [np.zeros((5, 4, 6), "f")])
+    assert output.shape == graph.tensor("y").shape == (10, 12) and chef.check(model) == []
+    graph.tensor("width").data = 11
+    assert [finding.code for finding in chef.check(model)] == ["invalid-operator"]
+
+
+def test_a_long_chain_of_computed_values():
+    builder = chef.Builder()
+    x = builder.input("x", "FLOAT32", (6,))
+    shape = builder.call("SHAPE", x)
+    for _ in range(1500):
+        shape = builder.call("ABS", shape)
+    assert builder.call("FILL", shape, np.array(1, np.float32)).shape == (6,)
+
+
+def test_types_are_inferred():
+    model = chef.from_recipe(PAD_THEN_POOL)
+    graph = model.graphs[0]
+    pooled, count = graph.index("pooled"), len(graph.tensors)
+    graph.tensors += [chef.Tensor("again"), chef.Tensor("less")]
+    pool = chef.Operator("MAX_POOL_2D", [pooled], [count], graph.operators[1].options)
+    graph.operators += [pool, chef.Operator("LESS", [count, count], [count + 1])]
+    chef.infer_shapes(model)
+    again, less = graph.tensors[count:]
+    assert (again.type, again.quant.zero_point.tolist()) == ("INT8", [-3])
+    assert (less.type, less.shape, less.quant) == ("BOOL", (1, 3, 3, 3), None)
+
+
+def test_dynamic_dimensions_follow_the_inputs_both_ways():
+    model = chef.from_recipe(PAD_THEN_POOL)
+    image, pooled = (model.graphs[0].tensor(name) for name in ("image", "pooled"))
+    for signature, expected in (((-1, 8, 8, 3), (-1, 5, 5, 3)), (None, None)):
+        image.shape_signature = signature
+        chef.infer_shapes(model)
+        assert pooled.shape_signature == expected
+
+
+@needs_corpus
+def test_the_converter_s_shapes_stay():
+    changed = []
+    with zipfile.ZipFile(SHARED / "corpus/converted.zip") as archive:
+        for name in (name for name in archive.namelist() if name.endswith(".tflite")):
+            model = chef.load(archive.read(name))
+            before = [(t.type, t.shape, t.shape_signature) for t in model.graphs[0].tensors]
+            try:
+                chef.infer_shapes(model)
+            except chef.ChefError as error:
+                assert "depends on the value" in str(error), name
+            if before != [(t.type, t.shape, t.shape_signature) for t in model.graphs[0].tensors]:
+                changed.append(name)
+    # The converter declares [1, 5] where LiteRT gives [5].
+    assert changed == ["keras3_nms_padded_f32.tflite"]

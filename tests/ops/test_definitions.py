@@ -30,7 +30,7 @@ def drawn_model(name, dice, longest=6):
     )
     drawn = None
     while drawn is None:
-        x = Flow(tuple(dice.randint(1, longest) for _ in range(dice.randint(0, 4))))
+        x = Flow(tuple(dice.randint(1, longest) for _ in range(dice.randint(0, 5))))
         drawn = definition.draw(dice, x)
     inputs = []
     for position, given in enumerate(drawn.inputs):
@@ -70,7 +70,7 @@ def test_drawn_instances_are_valid_and_agree_with_litert(name):
 @pytest.mark.parametrize("name", DRAWN)
 def test_the_memory_limit_counts_temporaries(name):
     for seed in range(200):
-        model, feeds = drawn_model(name, Random(seed), longest=40)
+        model, feeds = drawn_model(name, Random(seed), longest=30)
         if 100_000 < max(math.prod(t.shape) for t in model.graphs[0].tensors) < 1_000_000:
             break
     chef.Interpreter(model, 1).run(feeds)
