@@ -6,32 +6,48 @@ from collections.abc import Sequence
 import numpy as np
 
 from chef import files
-from chef.arrays import Array
+from chef.arrays import Array, Shape
 from chef.errors import ChefError, LimitError, did_you_mean, printable, quoted
+from chef.interpreter.input_fitting import Steering, fitted
+from chef.interpreter.input_ranges import suitable_ranges
+from chef.interpreter.input_uses import existing_inputs, input_uses
 from chef.limits import MAX_BYTES
-from chef.model import Graph, Tensor, dtypes
-from chef.ops.operands import Range, Role
-from chef.ops.registry import definition_of
+from chef.model import Graph, Model, Tensor, dtypes
+from chef.ops.operands import Range
 from chef.values import array_files, random_values
 
 
 def seeded_inputs(
-    graph: Graph, key: object, max_bytes: int = MAX_BYTES, float_range: Range = (-1, 1)
+    graph: Graph,
+    key: object,
+    max_bytes: int = MAX_BYTES,
+    float_range: Range = (-1, 1),
+    model: Model | None = None,
 ) -> list[Array]:
-    """Values that depend on the key and on each input's position, type and shape alone."""
-    tensors = input_tensors(graph)
-    size = sum(math.prod(t.shape or ()) * t.dtype.itemsize for t in tensors if t.dtype)
+    """Values that suit what the graph does with each input, and otherwise follow from the key.
+
+    With the `model`, what the graphs that it calls do with them counts too.
+    """
+    tensors, model = input_tensors(graph), model or Model([graph])
+    uses = input_uses(model, graph)
+    fit = fitted(model, graph, uses, key)
+    size = sum(math.prod(s) * t.dtype.itemsize for t, s in zip(tensors, fit.shapes) if t.dtype)
     if size > max_bytes:
         raise LimitError(
             f"the inputs need {size:,} bytes, over the limit of {max_bytes:,} (max_bytes)",
             "too-large",
         )
-    ranges = value_ranges(graph, float_range)
-    return [_seeded(t, *ranges[i], f"{key}/input {i}") for i, t in enumerate(tensors)]
+    ranges = suitable_ranges(model, graph, uses, float_range, fit.nodes)
+    return [
+        fit.values[i]
+        if i in fit.values
+        else _seeded(t, fit.shapes[i], ranges[i], f"{key}/input {i}")
+        for i, t in enumerate(tensors)
+    ]
 
 
 def input_tensors(graph: Graph) -> list[Tensor]:
-    tensors = [graph.tensors[index] for index in graph.inputs if 0 <= index < len(graph.tensors)]
+    tensors = [graph.tensors[index] for index in existing_inputs(graph)]
     for tensor in tensors:
         if tensor.dtype is None or not dtypes.is_array_shape(tensor.shape or ()):
             form = f"{tensor.type} {list(tensor.shape or ())}"
@@ -39,37 +55,24 @@ def input_tensors(graph: Graph) -> list[Tensor]:
     return tensors
 
 
-def value_ranges(graph: Graph, float_range: Range) -> list[Range]:
+def value_ranges(graph: Graph, float_range: Range, model: Model | None = None) -> list[Range]:
     """For each input, the lowest and highest value that suits what the graph does with it."""
-    uses: dict[int, set[tuple[Role | None, bool]]] = {index: set() for index in graph.inputs}
-    for operator in graph.operators:
-        for position, index in enumerate(operator.inputs):
-            if index in uses:
-                definition = definition_of(operator)
-                operand = definition.operand(position) if definition else None
-                uses[index].add(
-                    (operand.role if operand else None, bool(definition and definition.exact))
-                )
-
-    def suitable(tensor: Tensor, used: set[tuple[Role | None, bool]]) -> Range:
-        limits = dtypes.integer_range(tensor.type)
-        if limits is None:
-            return (0, 1) if tensor.type == "BOOL" else float_range
-        if any(role in (Role.SHAPE, Role.AXIS, Role.INDEX) for role, _ in used):
-            return 0, 1
-        return limits if limits[1] < 2**16 or all(exact for _, exact in used) else (0, 1)
-
-    return [suitable(t, uses[i]) for t, i in zip(input_tensors(graph), graph.inputs)]
+    model = model or Model([graph])
+    return suitable_ranges(model, graph, input_uses(model, graph), float_range, {})
 
 
-def _seeded(tensor: Tensor, low: float, high: float, key: str) -> Array:
-    shape = tensor.shape or ()
+def steering_inputs(graph: Graph, model: Model | None = None) -> set[int]:
+    """The positions of the inputs that no range describes, such as a shape or a permutation."""
+    return Steering.of(graph, input_uses(model or Model([graph]), graph)).inputs
+
+
+def _seeded(tensor: Tensor, shape: Shape, limits: Range, key: str) -> Array:
     if tensor.buffer and not tensor.sparsity:
         return np.array(tensor.data)
     if tensor.type == "STRING":
         numbers = random_values.uniform("INT32", math.prod(shape), 0, 999, key).tolist()
         return np.array([b"word%d" % number for number in numbers], object).reshape(shape)
-    return random_values.uniform(tensor.type, math.prod(shape), low, high, key).reshape(shape)
+    return random_values.uniform(tensor.type, math.prod(shape), *limits, key).reshape(shape)
 
 
 def inputs_from_files(

@@ -2,13 +2,17 @@
 
 import enum
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Any, NamedTuple
 
 from chef.ops.node import Node
 
 Range = tuple[float, float]
 """The lowest and the highest value, both included."""
+
+Example = Callable[[Node, Random], Any]
+"""Random values for an operand, as nested or flat lists. The operands before it have theirs."""
 
 
 class Role(enum.Enum):
@@ -36,6 +40,8 @@ class Operand(NamedTuple):
     channel_axis: Callable[[Node], int] | None = None
     # The operator reads its shape, and never its values.
     shape_only: bool = False
+    # For when it is a graph input, and its role and domain seldom lead to valid values.
+    example: Example | None = None
 
 
 def positive(_node: Node) -> Range:
@@ -61,3 +67,17 @@ def learned(name: str, channel_axis: int | None = None, optional: bool = False) 
 def positions(name: str, size: Callable[[Node], int]) -> Operand:
     """Indices from 0 up to, but not including, `size`."""
     return Operand(name, Role.INDEX, domain=lambda node: (0, size(node) - 1))
+
+
+def stated_sizes(node: Node, otherwise: Sequence[int]) -> list[int]:
+    """The first output's declared sizes. `otherwise` gives its rank, and the sizes left open."""
+    tensor = node.graph.tensors[node.operator.outputs[0]]
+    stated = tensor.shape_signature or tensor.shape or ()
+    if len(stated) != len(otherwise):
+        return list(otherwise)
+    return [size if size >= 0 else other for size, other in zip(stated, otherwise)]
+
+
+def sizing(name: str, example: Example) -> Operand:
+    """An operand on whose values the output's shape depends."""
+    return Operand(name, Role.SHAPE, example=example)
