@@ -62,6 +62,8 @@ class Definition:
     # Values for the options that training sets; and the keys of the custom options that it reads.
     stand_in_options: Mapping[str, Any] = field(default_factory=dict)
     custom_options: Sequence[str] = ()
+    # The size of its custom options, if they are a C struct of settings instead of a map.
+    custom_struct_bytes: int | None = None
     # Its floats equal the runtime's bit for bit.
     exact: bool = False
     # A float output can change by a whole step when the last bit of an input does.
@@ -73,6 +75,8 @@ class Definition:
     # It calls its graphs over and over, with what they gave before.
     loops: bool = False
     multiply_adds: Callable[[Node], int] | None = None
+    # What a C kernel is handed besides operands and options: padding, bounds, multipliers, shifts.
+    kernel_numbers: Callable[[Node], Mapping[str, int | float | Sequence[int]]] | None = None
     # Its temporaries, in bytes for each value of its largest operand that is no weight.
     scratch: int = 0
 

@@ -1,0 +1,1 @@
+"""The steps that take out of a model what it has learned."""
