@@ -2,14 +2,15 @@
 
 import contextlib
 import sys
+from typing import Any
 
 import click
 
 from chef.cli import common
 from chef.cli.common import Command, Loader
+from chef.cli.run import iterations_option
+from chef.cli.runtime_options import RUNTIMES, arithmetic_option, timeout_option
 from chef.errors import ChefError
-
-RUNTIMES = "litert, litert-optimized, xnnpack or tflm"
 
 against_option = click.option(
     "--against", metavar="RUNTIME", help=f"Compare with a runtime: {RUNTIMES}."
@@ -20,26 +21,34 @@ against_option = click.option(
 @common.files_argument
 @against_option
 @click.option("--strict", is_flag=True, help="Fail if any step could not be run.")
+@arithmetic_option
+@timeout_option("300")
+@iterations_option
 @common.json_option
 @common.reads_files
 def verify(
-    files: tuple[str, ...], against: str | None, strict: bool, as_json: bool, load: Loader
+    files: tuple[str, ...],
+    against: str | None,
+    timeout: float | None,
+    as_json: bool,
+    load: Loader,
+    **choices: Any,
 ) -> None:
     """Reverse and cook each file in both spellings, compare the structure, then run the models."""
     from chef.runtimes.catalog import open_runtime
     from chef.verification.verify import Step, Verification, verify
 
     reports = []
-    with contextlib.nullcontext() if against is None else open_runtime(against) as runtime:
+    with contextlib.nullcontext() if against is None else open_runtime(against, timeout) as runtime:
         for file in common.progress(files, len(files) * as_json, "verifying"):
             try:
                 report = verify(
                     load(file),
                     against=runtime,
                     seed=load.seed,
-                    strict=strict,
                     max_bytes=load.max_bytes,
                     unchanged=True,
+                    **choices,
                 )
             except ChefError as error:
                 common.complain(error)

@@ -10,9 +10,9 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import ChefError, quoted
 from chef.model import Graph, Model, Operator, Tensor, dtypes
+from chef.ops.registry import definition_of
 
 _CHUNK = 1 << 20
-_BIT_EXACT = {"MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D", "PAD", "PADV2", "MIRROR_PAD"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class Tolerance:
 EXACT = Tolerance()
 # Floats summed in another order. Their last bit can tip the rounding of a quantized value.
 ROUNDING = Tolerance(steps=1, of_range=1e-3)
+# Fast kernels also round integers in other ways, and approximate functions.
+OPTIMIZED = Tolerance(steps=1, absolute=1e-6, of_range=1e-3)
 
 
 class Mismatch(NamedTuple):
@@ -156,7 +158,7 @@ def tolerances(model: Model, graph: int = 0, slack: Tolerance = EXACT) -> list[T
     That is nothing if all the model's arithmetic is defined to the bit. `slack` is what a
     runtime needs beyond that.
     """
-    allowed = slack | _needed((g, operator) for g in model.graphs for operator in g.operators)
+    allowed = _needed(((g, operator) for g in model.graphs for operator in g.operators), slack)
     tensors = model.graphs[graph].tensors
     return [suited(allowed, tensors[index]) for index in model.graphs[graph].outputs]
 
@@ -174,12 +176,22 @@ def suited(tolerance: Tolerance, tensor: Tensor) -> Tolerance:
     return replace(tolerance, steps=0, relative=relative)
 
 
-def _needed(operators: Iterable[tuple[Graph, Operator]]) -> Tolerance:
+def needed_by(model: Model, graph: Graph, operator: Operator, slack: Tolerance) -> Tolerance:
+    """What one operator's results may differ by, with those of the graphs that it calls."""
+    called = [model.graphs[number] for number in model.reachable(operator.called_graphs())]
+    return _needed([(graph, operator), *((g, op) for g in called for op in g.operators)], slack)
+
+
+def _needed(operators: Iterable[tuple[Graph, Operator]], slack: Tolerance) -> Tolerance:
+    allowed = slack
     for graph, operator in operators:
+        definition = definition_of(operator)
         operands = (i for i in (*operator.inputs, *operator.outputs) if 0 <= i < len(graph.tensors))
-        if any(_has_floats(graph.tensors[i]) for i in operands) and operator.type not in _BIT_EXACT:
-            return ROUNDING
-    return EXACT
+        if not (definition and definition.exact) and any(
+            _has_floats(graph.tensors[index]) for index in operands
+        ):
+            allowed |= ROUNDING
+    return allowed
 
 
 def _has_floats(tensor: Tensor) -> bool:

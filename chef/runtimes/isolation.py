@@ -33,7 +33,8 @@ class Isolated:
     pickled or forked, starts a child of its own.
     """
 
-    def __init__(self, runtime: Runtime, timeout: float = TIME_LIMIT) -> None:
+    def __init__(self, runtime: Runtime, timeout: float | None = None) -> None:
+        timeout = TIME_LIMIT if timeout is None else timeout
         if not isinstance(timeout, int | float) or not 0 < timeout <= 1e6:
             raise ChefError(f"a time limit is from 0 to a million seconds, not {quoted(timeout)}")
         if not hasattr(os, "fork"):
@@ -74,6 +75,8 @@ class Isolated:
         title = self.runtime.title
         if not self.runtime.runs_any_graph and any(call.graph for call in calls):
             raise RuntimeFaultError("refused", f"{title} runs only a model's first graph")
+        if len(calls) > 1 and not self.runtime.keeps_state:
+            raise RuntimeFaultError("refused", f"{title} keeps no state from step to step")
         child = self._own_child()
         request = source, label, list(calls)
         try:

@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 from chef import files
 from chef.arrays import Array, Shape
 from chef.errors import ChefError
-from chef.model import Model
+from chef.model import Graph, Model, Tensor
 from chef.runtimes.agreement import EXACT, Tolerance
 from chef.schema import formats
 
-FaultKind = Literal["refused", "crashed", "hung"]
+FaultKind = Literal["refused", "crashed", "hung", "failed"]
+"""It "failed" if it ended well, but left no outputs that could be compared."""
 
 
 class RuntimeFaultError(ChefError):
@@ -75,9 +76,18 @@ class Job:
         assert format is not None
         return read_model(data, format, True)
 
+    def output_tensors(self, call: Call) -> list[Tensor]:
+        graph = self.model.graphs[call.graph]
+        return [graph.tensors[index] for index in graph.outputs]
+
+    def output_shapes(self, call: Call) -> Sequence[Shape]:
+        if call.shapes is None:
+            return [tensor.shape or () for tensor in self.output_tensors(call)]
+        return call.shapes
+
 
 class Runtime:
-    """One way to run models. An instance is pickled, and its methods run in a child process."""
+    """One way to run models. An instance is pickled, and loads models in a child process."""
 
     # As the user writes it, and as messages call it.
     name: str
@@ -94,6 +104,12 @@ class Runtime:
     # Whether it can enter any graph, and whether one call's state lasts until the next.
     runs_any_graph = False
     keeps_state = True
+    # False for a recording, which has answers for one model only, and for no part of it.
+    runs_models = True
+
+    def shows(self, graph: Graph, index: int) -> bool:
+        """Whether it can give an inner tensor, once that is made an output."""
+        return True
 
     def start(self) -> None:
         """Called once in each new process. An error here is the user's, and no model's."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -46,13 +48,13 @@ def test_a_wrong_stride_or_weight_in_the_recipe_fails(example, right, wrong, nam
 
 
 def test_a_wrong_kernel_fails_against_litert_and_is_named(litert, monkeypatch):
-    rule = registry.all_rules()["L2_POOL_2D"]
+    right = registry.definition_of(chef.Operator("L2_POOL_2D"))
 
-    def prepare(node, settings):
-        kernel = rule.prepare(node, settings)
+    def prepare(node):
+        kernel = right.prepare(node)
         return lambda x: np.nextafter(kernel(x), np.float32(9))
 
-    monkeypatch.setitem(registry._rules, "L2_POOL_2D", rule._replace(prepare=prepare))
+    monkeypatch.setitem(registry._definitions, right.key, replace(right, prepare=prepare))
     model = chef.from_recipe(
         "operand: {name: x, shape: [1, 4, 4, 1]}\ninput: x\noutput: z\noperation:\n"
         "- {type: MaxPool2D, input: x, output: w}\n- {type: L2Pool2D, input: w, output: y}\n"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
-from chef.runtimes.agreement import Tolerance
+from chef.runtimes.agreement import OPTIMIZED
 from chef.runtimes.protocol import Call, Job, Runtime, Session
 
 
@@ -31,7 +31,7 @@ class Litert(Runtime):
 
 class LitertOptimized(Litert):
     name, title = "litert-optimized", "LiteRT (optimized)"
-    slack = Tolerance(steps=1, absolute=1e-6, of_range=1e-3)
+    slack = OPTIMIZED
     resolver = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
 

@@ -1,0 +1,64 @@
+"""exec:COMMAND, any program that reads and writes raw files."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+from chef.arrays import Array
+from chef.errors import ChefError, quoted
+from chef.model import dtypes
+from chef.runtimes.output_files import read_output
+from chef.runtimes.protocol import Call, Job, Runtime, RuntimeFaultError, Session, ending
+
+# As in Automake's and Meson's tests. Any other status may be a failed assertion.
+UNSUPPORTED_STATUS = 77
+
+
+class Command(Runtime):
+    modules = ("chef.binary.reader",)
+    keeps_state = False
+
+    def __init__(self, line: str) -> None:
+        try:
+            self.words = shlex.split(line)
+        except ValueError as error:
+            raise ChefError(f"the command {quoted(line)}: {str(error).lower()}") from None
+        program = shutil.which(self.words[0]) if self.words else None
+        if program is None:
+            raise ChefError(f"there is no program {quoted(''.join(self.words[:1]))} to run")
+        self.name, self.title = f"exec:{line}", os.path.basename(program)
+        self._folder = os.getcwd()
+
+    def load(self, job: Job) -> Session:
+        def answer(call: Call) -> list[Array]:
+            tensors, shapes = job.output_tensors(call), job.output_shapes(call)
+            paths = [os.path.join(job.scratch, f"output{i}.bin") for i in range(len(tensors))]
+            for path in filter(os.path.lexists, paths):
+                os.unlink(path)
+            status = self.execute(job, call, paths)
+            if status == UNSUPPORTED_STATUS:
+                raise RuntimeFaultError("refused", f"{self.title} refuses it")
+            if status:
+                raise RuntimeFaultError("crashed", f"{self.title} crashed ({ending(status)})")
+            return list(map(read_output, paths, tensors, shapes))
+
+        return answer
+
+    def execute(self, job: Job, call: Call, outputs: list[str]) -> int:
+        """Writes the model and the inputs, runs the program, and gives its status."""
+        graph = job.model.graphs[call.graph]
+        inputs = [os.path.join(job.scratch, f"input{i}.bin") for i in range(len(call.inputs))]
+        for path, index, value in zip(inputs, graph.inputs, call.inputs):
+            dtypes.encode(value, graph.tensors[index].type).tofile(path)
+        paths = {"{model}": [job.path], "{inputs}": inputs, "{outputs}": outputs}
+        pattern = re.compile("|".join(map(re.escape, paths)))
+        arguments = []
+        for word in self.words:
+            within = pattern.sub(lambda found: ",".join(paths[found[0]]), word)
+            arguments += paths.get(word, [within])
+        try:
+            return subprocess.call(arguments, cwd=self._folder)
+        except OSError as error:
+            raise RuntimeFaultError("crashed", f"{self.title} does not start", str(error)) from None

@@ -1,0 +1,137 @@
+"""The two sides of a comparison, our interpreter and a runtime, and the terms between them."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chef.arrays import Array
+from chef.interpreter.interpreter import Interpreter
+from chef.limits import MAX_BYTES, MAX_ITERATIONS
+from chef.model import Model, Tensor
+from chef.ops.arithmetic import Arithmetic
+from chef.ops.registry import definition_of
+from chef.runtimes.agreement import Tolerance
+from chef.runtimes.isolation import Isolated
+from chef.runtimes.protocol import Call
+
+# For a model with state: enough for a step to read what a step with state has written.
+STEPS = 3
+
+Tensors = dict[int, Array]
+"""Values by the numbers of their tensors, after one call."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """How our interpreter runs a model. Each method starts from the model's initial state."""
+
+    arithmetic: Arithmetic | str | None = None
+    seed: int = 0
+    max_bytes: int = MAX_BYTES
+    max_iterations: int = MAX_ITERATIONS
+    threads: int | None = None
+
+    def outputs(self, model: Model, calls: Sequence[Call]) -> list[list[Array]]:
+        return [ours.run(inputs, key) for ours, inputs, key in self._steps(model, calls)]
+
+    def tensors(self, model: Model, calls: Sequence[Call]) -> list[Tensors]:
+        """The inputs, all that is computed, and the outputs, even those that are constants."""
+        runs = [ours.run_all(inputs, key) for ours, inputs, key in self._steps(model, calls)]
+        for call, values in zip(calls, runs):
+            graph = model.graphs[call.graph]
+            for index in set(graph.outputs) - values.keys():
+                values[index] = dense_values(graph.tensors[index])
+        return runs
+
+    def interpreter(self, model: Model, graph: int = 0) -> Interpreter:
+        return Interpreter(model, signature=entries(model)[graph], **vars(self))
+
+    def _steps(
+        self, model: Model, calls: Sequence[Call]
+    ) -> Iterator[tuple[Interpreter, list[Array], str | None]]:
+        keys, ours = entries(model), self.interpreter(model, min(call.graph for call in calls))
+        return ((ours, list(call.inputs), keys[call.graph]) for call in calls)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The user's own tolerances. Each replaces the default for its kind of value."""
+
+    steps: int | None = None
+    atol: float | None = None
+    rtol: float | None = None
+
+    def __post_init__(self) -> None:
+        self.applied(Tolerance())  # refuses nonsense before any work is done
+
+    def __bool__(self) -> bool:
+        return (self.steps, self.atol, self.rtol) != (None, None, None)
+
+    def applied(self, default: Tolerance) -> Tolerance:
+        if self.atol is not None or self.rtol is not None:
+            default = Tolerance(default.steps, self.atol or 0.0, self.rtol or 0.0)
+        return default if self.steps is None else dataclasses.replace(default, steps=self.steps)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """`timeout` replaces the runtime's own time limit."""
+
+    runtime: Isolated
+    reference: Reference
+    terms: Terms = dataclasses.field(default_factory=Terms)
+    timeout: float | None = None
+
+    @property
+    def slack(self) -> Tolerance:
+        return self.runtime.runtime.slack
+
+    def run(
+        self,
+        model: Model | bytes | str,
+        calls: Sequence[Call],
+        like: Sequence[Sequence[Array]],
+        **choices: Any,
+    ) -> list[list[Array]]:
+        """The runtime's outputs. `like` are ours, whose shapes give meaning to bare bytes."""
+        shaped = [
+            call._replace(shapes=[value.shape for value in outputs])
+            for call, outputs in zip(calls, like, strict=True)
+        ]
+        return self.runtime.run(model, shaped, timeout=self.timeout, **choices)
+
+    def steps_for(self, model: Model) -> int:
+        runtime = self.runtime.runtime
+        return STEPS if runtime.keeps_state and runtime.runs_models and has_state(model) else 1
+
+
+def entries(model: Model) -> dict[int, str | None]:
+    """The graphs that a caller can enter, each with the key of a signature that leads there."""
+    keys: dict[int, str | None] = {0: None}
+    for signature in model.signatures:
+        if signature.key is not None and 0 <= signature.graph < len(model.graphs):
+            keys.setdefault(signature.graph, signature.key)
+    return keys
+
+
+def dense_values(constant: Tensor) -> Array:
+    shape, stored = constant.shape or (), constant.data
+    if stored is None:
+        return np.zeros(shape, constant.dtype)
+    return constant.sparsity.densify(stored, shape) if constant.sparsity else stored
+
+
+def has_state(model: Model) -> bool:
+    """Whether a second call may give other results than the first."""
+    return any(
+        any(tensor.is_variable for tensor in graph.tensors)
+        or any(
+            definition.stateful and not operator.called_graphs()
+            for operator in graph.operators
+            if (definition := definition_of(operator))
+        )
+        for graph in model.graphs
+    )

@@ -1,0 +1,156 @@
+"""Whether a runtime runs a model rightly, and if not, in what way it fails."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from chef.analysis.structure import tensor_name
+from chef.arrays import Array
+from chef.errors import ChefError
+from chef.model import Model, flow
+from chef.runtimes.agreement import EXACT, Mismatch, Tolerance, mismatch, tolerances
+from chef.runtimes.protocol import Call, FaultKind, RuntimeFaultError
+from chef.verification.layers import Departure, Inspection, observed
+from chef.verification.rig import Rig, entries
+
+Results = Sequence[Sequence[Array]]
+"""The outputs of each call."""
+
+
+class Failure(NamedTuple):
+    """`symptom` is what stays the same when the same fault shows in a smaller model."""
+
+    kind: FaultKind
+    detail: str
+    symptom: str
+    mismatch: Mismatch | None = None
+    departure: Departure | None = None
+
+    @classmethod
+    def of(cls, fault: RuntimeFaultError) -> "Failure":
+        # Numbers and names in a refusal change as the model does.
+        words = re.sub(r"'.*?'|\[.*?\]|[-\d.]+", "", fault.said) * (fault.kind == "refused")
+        symptom = "" if fault.kind in ("hung", "failed") else fault.headline + words
+        return cls(fault.kind, str(fault), symptom)
+
+    @classmethod
+    def wrong(cls, detail: str, found: Mismatch, departure: Departure | None = None) -> "Failure":
+        finite = found.kind != "values" or math.isfinite(found.distance)
+        return cls("failed", detail, found.kind if finite else "not finite", found, departure)
+
+    def is_like(self, other: "Failure") -> bool:
+        return (self.kind, self.symptom) == (other.kind, other.symptom)
+
+
+class Difference(NamedTuple):
+    where: str
+    mismatch: Mismatch
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.mismatch}"
+
+
+def first_difference(
+    model: Model,
+    calls: Sequence[Call],
+    expected: Results,
+    got: Results,
+    allowed: dict[int, list[Tolerance]] | None = None,
+) -> Difference | None:
+    """`allowed` has the tolerances of each graph's outputs; without it they must be equal."""
+    for step, call in enumerate(calls):
+        graph = model.graphs[call.graph]
+        for position, index in enumerate(graph.outputs):
+            tolerance = allowed[call.graph][position] if allowed else EXACT
+            if found := mismatch(expected[step][position], got[step][position], tolerance):
+                return Difference(
+                    f"{_when(model, calls, step)}output {tensor_name(graph, index)}", found
+                )
+    return None
+
+
+def allowances(rig: Rig, model: Model, calls: Sequence[Call]) -> dict[int, list[Tolerance]]:
+    return {
+        graph: list(map(rig.terms.applied, tolerances(model, graph, rig.slack)))
+        for graph in {call.graph for call in calls}
+    }
+
+
+def inspected(rig: Rig, model: Model, calls: Sequence[Call]) -> tuple[Inspection, list[Departure]]:
+    ours = rig.reference.tensors(model, calls)
+    inspection = Inspection(rig.reference, model, calls, ours, observed(rig, model, calls, ours))
+    departures = list(inspection.departures(rig.slack, rig.terms))
+    if departures and _reads_unseen(inspection, departures[0]):
+        # The fault may lie in unpacking the weights that the operator reads.
+        theirs = observed(rig, model, calls, ours, weights=True)
+        closer = Inspection(rig.reference, model, calls, ours, theirs)
+        if found := list(closer.departures(rig.slack, rig.terms)):
+            return closer, found
+    return inspection, departures
+
+
+def explained(
+    rig: Rig, model: Model, calls: Sequence[Call], got: Results, difference: Difference | None
+) -> Failure | None:
+    """The failure behind a difference in the outputs; None if it is only rounding that adds up."""
+    plain = difference and Failure.wrong(str(difference), difference.mismatch)
+    try:
+        inspection, departures = inspected(rig, model, calls)
+    except ChefError:
+        return plain
+    return concluded(rig, calls, got, difference, inspection, departures)
+
+
+def concluded(
+    rig: Rig,
+    calls: Sequence[Call],
+    got: Results,
+    difference: Difference | None,
+    inspection: Inspection,
+    departures: Sequence[Departure],
+) -> Failure | None:
+    model = inspection.model
+    for first in departures[:1]:
+        detail = f"{_when(model, calls, first.step)}{first.described(model)}"
+        detail = f"{difference}; first at {detail}" if difference else detail
+        return Failure.wrong(detail, first.mismatch, first)
+    if difference is None or inspection.met_chance:
+        return None
+    if not rig.runtime.runtime.runs_models:
+        return Failure.wrong(str(difference), difference.mismatch)
+    apart = [
+        [theirs[index] for index in model.graphs[call.graph].outputs]
+        for call, theirs in zip(calls, inspection.theirs)
+    ]
+    if first_difference(model, calls, apart, got, allowances(rig, model, calls)):
+        detail = f"{difference}; each operator is right while its output is shown"
+        return Failure.wrong(detail, difference.mismatch)
+    return None
+
+
+def judged(rig: Rig, model: Model, calls: Sequence[Call]) -> Failure | None:
+    """Also finds an operator whose error never reaches the outputs."""
+    expected = rig.reference.outputs(model, calls)
+    try:
+        got = rig.run(model, calls, expected)
+    except RuntimeFaultError as fault:
+        return Failure.of(fault)
+    difference = first_difference(model, calls, expected, got, allowances(rig, model, calls))
+    if difference is None and len(model.graphs[0].operators) < 2:
+        return None
+    return explained(rig, model, calls, got, difference)
+
+
+def _reads_unseen(inspection: Inspection, departure: Departure) -> bool:
+    graph = inspection.model.graphs[departure.graph]
+    unseen = flow.producers(graph).keys() - inspection.theirs[departure.step].keys()
+    return not unseen.isdisjoint(graph.operators[departure.position].inputs)
+
+
+def _when(model: Model, calls: Sequence[Call], step: int) -> str:
+    graph = calls[step].graph
+    same = [number for number, call in enumerate(calls) if call.graph == graph]
+    parts = [f"signature {entries(model)[graph]!r}"] * bool(graph)
+    parts += [f"step {same.index(step) + 1}"] * (len(same) > 1)
+    return "".join(f"{part}, " for part in parts)
