@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 
 def best_times(
-    calls: Sequence[Callable[[], object]], rounds: int = 5, round_seconds: float = 0.01
+    calls: Sequence[Callable[[], object]],
+    rounds: int = 5,
+    round_seconds: float = 0.01,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> list[float]:
     """The seconds that each call takes at best.
 
@@ -16,12 +19,12 @@ def best_times(
     best = [math.inf] * len(calls)
     for _ in range(rounds):
         for position, call in enumerate(calls):
-            now = time.perf_counter()
+            now = clock()
             deadline = now + round_seconds
             while True:
                 start = now
                 call()
-                now = time.perf_counter()
+                now = clock()
                 best[position] = min(best[position], now - start)
                 if now >= deadline:
                     break

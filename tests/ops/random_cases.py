@@ -73,9 +73,12 @@ def forms(arithmetic, types=None):
     return found
 
 
-def random_case(name, type, seed, hybrid=True):
-    """With `hybrid`, a float layer that can have integer weights gets them."""
-    return _Drawing(name, type, Random(seed), hybrid).case()
+def random_case(name, type, seed, hybrid=True, shapes=()):
+    """With `hybrid`, a float layer that can have integer weights gets them.
+
+    The main input has the first of `shapes` that suits; if none does, there is no case.
+    """
+    return _Drawing(name, type, Random(seed), hybrid).case(shapes)
 
 
 def judged(case, runtime, arithmetic):
@@ -129,8 +132,10 @@ class _Drawing:
         self.shared = bool(self.rule and self.rule.shared) and dice.random() < 0.95
         self.main_quant = self._quant(type) if self.scaled else None
 
-    def case(self):
-        self.drawn = drawn = self._draw()
+    def case(self, shapes):
+        self.drawn = drawn = self._draw(shapes or self._shapes())
+        if drawn is None:
+            return None
         floats = [self._stand_in(given) for given in drawn.inputs]
         self.results = [Spec(drawn.output_type, self.shape)]
         node = self._node(self._model(floats, self._float_outputs())[0])
@@ -148,17 +153,21 @@ class _Drawing:
         outputs = [self._output(real and real[slot]) for slot in range(drawn.outputs)]
         return Case(*self._model(operands, outputs), real, self.type)
 
-    def _draw(self):
+    def _shapes(self):
         dice = self.dice
         while True:
             longest = dice.choice((3, 6, 6, 12))
             rank = dice.choice((0, 1, 2, 2, 3, 3, 4, 4, 4, 5))
-            self.shape = tuple(dice.randint(1, longest if rank < 5 else 3) for _ in range(rank))
-            x = Flow(self.shape)
+            yield tuple(dice.randint(1, longest if rank < 5 else 3) for _ in range(rank))
+
+    def _draw(self, shapes):
+        for shape in shapes:
+            self.shape, x = shape, Flow(shape)
             if self.name in CONVERSIONS:
-                return Drawn([x], output_type=dice.choice(CONVERSIONS[self.name]))
-            if drawn := self.definition.draw(dice, x):
+                return Drawn([x], output_type=self.dice.choice(CONVERSIONS[self.name]))
+            if drawn := self.definition.draw(self.dice, x):
                 return drawn
+        return None
 
     def _scale(self, width, steps):
         scale = min(max(width / steps, 1e-30), 1e30)
