@@ -1,11 +1,14 @@
+import struct
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import chef
-from chef.model import Quantization
-from tests.ops.differential import Const, Fed, Out, assert_agrees, ints, run, trials
+from chef.model import Quantization, Tensor
+from chef.ops.registry import all_definitions
+from chef.runtimes.protocol import Call
+from tests.ops.differential import Const, Fed, Out, assert_agrees, ints, node_of, run, trials
 from tests.ops.weighted import ACTIVATIONS, TOLERANCE, operands, pick, seeded, some
 
 FORMS = [
@@ -158,3 +161,47 @@ def test_memory_does_not_grow_with_dilation(operator):
             assert tracemalloc.get_traced_memory()[1] < 2_000_000
         finally:
             tracemalloc.stop()
+
+
+def test_the_numbers_for_a_c_kernel():
+    x = Fed(np.zeros((1, 5, 4, 1), np.int8), Quantization(0.5, -3))
+    weights = Const(np.zeros((2, 3, 3, 1), np.int8), Quantization([0.25, 3], [0, 0]))
+    output = Out("INT8", Quantization(0.5, 10), (1, 3, 2, 2))
+    options = {"stride_h": 2, "stride_w": 2, "fused_activation_function": "RELU6"}
+    node = node_of("CONV_2D", [x, weights], output, padding="SAME", **options)
+    assert all_definitions()["CONV_2D"].kernel_numbers(node) == {
+        "pad_top": 1,
+        "pad_bottom": 1,
+        "pad_left": 0,
+        "pad_right": 1,
+        "activation_min": 10,
+        "activation_max": 22,
+        "input_offset": 3,
+        "filter_offset": 0,
+        "output_offset": 10,
+        "multipliers": [2**30, 3 * 2**29],
+        "shifts": [-1, 2],
+    }
+
+
+@pytest.mark.parametrize("padding", [1, 2])
+def test_mediapipes_transposed_convolution_equals_xnnpack(runtime, padding):
+    for rng in trials(10):
+        strides, shape = (some(rng, 1, 3), some(rng, 1, 3)), image(rng, 3)
+        taps = [some(rng, stride, 4) for stride in strides]
+        *inputs, _ = operands(rng, "FLOAT32 FLOAT32 FLOAT32", shape, (2, *taps, 3), 0)
+        builder = chef.Builder()
+        x = builder.input("x", "FLOAT32", shape)
+        sizes = [
+            size * stride + (count - stride) * (padding == 2)
+            for size, stride, count in zip(shape[1:], strides, taps)
+        ]
+        y = Tensor("y", "FLOAT32", (shape[0], *sizes, 2))
+        constants = [builder.constant(operand.values) for operand in inputs[1:]]
+        name = "Convolution2DTransposeBias"
+        builder.operator("CUSTOM", [x, *constants], [y], custom_code=name, infer=False)
+        builder.output(y)
+        builder.graph.operators[0].custom_options = struct.pack("<3i", padding, *strides[::-1])
+        ((expected,),) = runtime("xnnpack").run(builder.model, [Call([inputs[0].values])])
+        (got,) = chef.Interpreter(builder.model).run([inputs[0].values])
+        np.testing.assert_allclose(got, expected, **TOLERANCE)

@@ -1,34 +1,20 @@
 """A product with weights, then a bias and an activation: in floats, in integers, or hybrid."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels.numerics import fixed_point
 from chef.kernels.numerics.activation import real_bounds
 from chef.kernels.numerics.fixed_point import round_half_away
 from chef.kernels.weighted.products import Contraction, Finish
+from chef.kernels.weighted.rescaling import Requantization, requantizer
 
 Layer = Callable[[Array], Array]
 
 # Up to here, float32 holds every whole number.
 _EXACT_IN_FLOAT32 = 1 << 24
-
-
-class Requantization(NamedTuple):
-    """How sums become stored values: `zero_point + sum * multiplier`, kept within `bounds`.
-
-    `rounding` is "twice" for the 32-bit fixed-point form, "wide" for the 64-bit one, and "float"
-    for one rounding of a float64 product. There is one multiplier, or one for each channel.
-    """
-
-    multipliers: Array
-    zero_point: int
-    bounds: tuple[int, int]
-    dtype: np.dtype[Any]
-    rounding: str = "twice"
 
 
 def clamp(low: float, high: float) -> Finish:
@@ -73,8 +59,12 @@ def hybrid_layer(
     asymmetric: bool,
     sample_axes: tuple[int, ...] = (-1,),
 ) -> Layer:
-    """Float inputs with integer weights: each sample is quantized to eight bits of its own."""
-    product = contraction.bind(_exact_floats(weights, 0, contraction, 255))
+    """Float inputs with quantized weights: each sample is quantized to eight bits of its own.
+
+    The weights are integers, or floats where they have scales that `scales` cannot express.
+    """
+    whole = weights.dtype.kind != "f"
+    product = contraction.bind(_exact_floats(weights, 0, contraction, 255)[0] if whole else weights)
     quantize = _quantize_asymmetric if asymmetric else _quantize_symmetric
 
     def layer(x: Array) -> Array:
@@ -95,59 +85,26 @@ def integer_layer(
     requantization: Requantization,
     *,
     input_dtype: np.dtype[Any],
-    zero_points: tuple[int, int],
+    zero_points: tuple[int, Array | int],
 ) -> Layer:
-    """`zero_points` are the input's and the weights'."""
+    """`zero_points` are the input's, and those of the weights, with which they broadcast."""
     limits, (input_zero, weights_zero) = np.iinfo(input_dtype), zero_points
     largest = max(limits.max - input_zero, input_zero - limits.min)
-    product = contraction.bind(_exact_floats(weights, weights_zero, contraction, largest))
-    finish = requantizer(requantization, bias, contraction.repeats)
+    factors, largest_sums = _exact_floats(weights, weights_zero, contraction, largest)
+    product = contraction.bind(factors)
+    finish = requantizer(requantization, bias, contraction.repeats, largest_sums)
     return lambda x: product(x, input_zero, finish)
 
 
-def requantizer(requantization: Requantization, bias: Array | None, repeats: int = 1) -> Finish:
-    """Adds the bias to exact sums whose last axis is the channel, and makes stored values."""
-    reals, zero_point, (low, high), dtype, rounding = requantization
-
-    def laid_out(constants: Array) -> Array:
-        return constants.reshape(()) if constants.size == 1 else np.tile(constants, repeats)
-
-    register: Any = np.int32 if rounding == "twice" else np.int64
-    offsets = None if bias is None else laid_out(bias.reshape(-1).astype(register))
-    channels = max(reals.size, 1 if bias is None else bias.size)
-    lowest, highest = register(low - zero_point), register(high - zero_point)
-    # Results wrap into the stored type, where adding the zero point brings them back.
-    stored_zero = np.array(zero_point).astype(dtype)
-    multipliers, shifts = map(laid_out, fixed_point.quantize_multipliers(reals))
-    factors = laid_out(reals)
-    rescale = fixed_point.rescaler(multipliers, shifts, negatives_matter=low < zero_point)
-
-    def finish(sums: Array) -> Array:
-        runs = sums.reshape(-1, channels * repeats) if channels > 1 else sums
-        # Only float64 sums can overflow 32 bits, and C wraps those as integers do.
-        totals = (runs.astype(np.int64) if runs.dtype == np.float64 else runs).astype(register)
-        if offsets is not None:
-            totals += offsets
-        scaled: Array
-        if rounding == "twice":
-            scaled = rescale(totals).astype(np.int32)
-        elif rounding == "wide":
-            scaled = fixed_point.multiply_by_quantized_multiplier_64(totals, multipliers, shifts)
-        else:
-            scaled = fixed_point.saturate(round_half_away(totals * factors), np.int32)
-        stored: Array = scaled.clip(lowest, highest, out=scaled).astype(dtype)
-        stored += stored_zero
-        return stored.reshape(sums.shape)
-
-    return finish
-
-
-def _exact_floats(weights: Array, zero_point: int, contraction: Contraction, largest: int) -> Array:
-    """Integer weights in the narrowest float type in which no partial sum can be rounded."""
+def _exact_floats(
+    weights: Array, zero_points: Array | int, contraction: Contraction, largest: int
+) -> tuple[Array, float]:
+    """Weights in the narrowest float type that rounds no partial sum, and the largest sum."""
     values = weights.astype(np.float32)
-    values -= zero_point
+    if np.any(zero_points):
+        values -= zero_points
     worst = np.abs(values).sum(contraction.summed_axes, np.float64).max(initial=0) * largest
-    return values if worst <= _EXACT_IN_FLOAT32 else values.astype(np.float64)
+    return values if worst <= _EXACT_IN_FLOAT32 else values.astype(np.float64), worst
 
 
 def _quantize_symmetric(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:

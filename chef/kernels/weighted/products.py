@@ -148,6 +148,46 @@ def transposed_convolution(geometry: Geometry) -> Contraction:
     return Contraction(bind, (1, 2, 3), _run_length(columns.length, channels))
 
 
+def volume_convolution(depth: Window, planes: Geometry) -> Contraction:
+    """For NDHWC inputs, and weights of the shape [depth, height, width, inputs, channels]."""
+    landings = [(tap, cells, outputs) for tap, outputs, cells in depth.landings()]
+    shape = (depth.outputs, *planes.output_shape[1:])
+    return _plane_by_plane(convolution(planes, 1), (3, 0, 1, 2), landings, shape)
+
+
+def transposed_volume_convolution(depth: Window, planes: Geometry) -> Contraction:
+    """For weights of the shape [depth, height, width, channels, inputs]."""
+    shape = (depth.length, *planes.input_shape[1:])
+    return _plane_by_plane(transposed_convolution(planes), (2, 0, 1, 3), depth.landings(), shape)
+
+
+def _plane_by_plane(
+    planar: Contraction,
+    filter_axes: tuple[int, ...],
+    landings: list[tuple[int, slice, slice]],
+    shape: tuple[int, ...],
+) -> Contraction:
+    """Each of the `landings` is a plane of the filter, the planes it reads and those it adds to."""
+
+    def bind(weights: Array) -> Product:
+        products = [
+            (planar.bind(np.ascontiguousarray(weights[tap].transpose(filter_axes))), source, target)
+            for tap, source, target in landings
+        ]
+
+        def product(x: Array, zero_point: int, finish: Finish) -> Array:
+            sums = np.zeros((len(x), *shape), weights.dtype)
+            for multiply, source, target in products:
+                images = x[:, source].reshape(-1, *x.shape[2:])
+                added = multiply(images, zero_point, np.asarray)
+                sums[:, target] += added.reshape(len(x), -1, *shape[1:])
+            return finish(sums)
+
+        return product
+
+    return Contraction(bind, (0, *(axis + 1 for axis in filter_axes[1:])), planar.repeats)
+
+
 def _without_idle_taps(geometry: Geometry) -> tuple[Geometry, tuple[slice, ...]]:
     """A wide dilation would otherwise make the padded input far larger than the input."""
     (rows, down), (columns, across) = (w.without_idle_taps() for w in geometry[1:3])

@@ -7,8 +7,14 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
+from chef.kernels.weighted import layers
+from chef.kernels.weighted.products import matrix_product
+from chef.ops.definitions._codings import weight_scales
 from chef.ops.definitions._simple import require_rank
-from chef.ops.node import Node
+from chef.ops.definitions._weighted import Builder, signed
+from chef.ops.node import Node, Spec
+
+HYBRID_WEIGHTS = ("INT8", "UINT8")
 
 
 def time_axis(node: Node) -> int | None:
@@ -34,6 +40,24 @@ def require_variables(node: Node, positions: Sequence[int]) -> None:
     for position in positions:
         if not node.graph.tensors[node.operator.inputs[position]].is_variable:
             raise UnsupportedError(f"its state, input {position}, is not a variable tensor")
+
+
+def real_matrix(node: Node, position: int) -> Builder:
+    """The way to a layer for a float input, from float or hybrid weights with a row per output."""
+    spec, contraction = node.input(position), matrix_product(transposed=True)
+    if spec.type == "FLOAT32":
+        return lambda weights, bias: layers.float_layer(contraction, weights, bias, np.asarray)
+    if spec.type not in HYBRID_WEIGHTS:
+        raise UnsupportedError(f"no kernel takes FLOAT32 input with {spec.type} weights")
+    scales, asymmetric = weight_scales(spec), node.options.asymmetric_quantize_inputs
+    return lambda weights, bias: layers.hybrid_layer(
+        contraction, signed(weights), scales, bias, np.asarray, asymmetric=asymmetric
+    )
+
+
+def real_values(spec: Spec, values: Array) -> Array:
+    """Float or hybrid weights as floats."""
+    return values if spec.type == "FLOAT32" else signed(values) * weight_scales(spec)
 
 
 def unrolled(

@@ -1,4 +1,4 @@
-"""What operators with weights share: their checks, and the choice of float, hybrid or integer."""
+"""What operators with weights share: their operands, and the choice of float, hybrid or integer."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,10 +9,21 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
+from chef.kernels.numerics.fixed_point import quantize_multipliers
 from chef.kernels.weighted import layers
-from chef.kernels.weighted.products import Contraction, matrix_product
-from chef.model.dtypes import TypeName, integer_range, is_float
-from chef.ops.definitions._simple import affine, dtype
+from chef.kernels.weighted.products import Contraction, Finish
+from chef.kernels.weighted.rescaling import Requantization, Rounding
+from chef.model.dtypes import TypeName, is_float
+from chef.ops.definitions._codings import (
+    along,
+    is_asymmetric,
+    per_tensor,
+    scale_count,
+    scales_of,
+    weight_scales,
+    zero_points_of,
+)
+from chef.ops.definitions._simple import dtype
 from chef.ops.node import Node, Spec
 from chef.ops.specification import QUANTIZED, Quantizing
 from chef.ops.support import Kernel
@@ -21,96 +32,96 @@ Built = TypeVar("Built")
 Builder = Callable[[Array, Array | None], layers.Layer]
 
 TYPES = ("FLOAT32", *QUANTIZED)
+FLOATS = ("FLOAT32", "FLOAT16")
+INTEGER_WEIGHTS = (*QUANTIZED, "INT4", "UINT4", "INT2")
 WEIGHTED = Quantizing(hybrid=True)
-# Old converters stored signed weights under the name UINT8.
-HYBRID_WEIGHTS = ("INT8", "UINT8", "INT4", "INT2")
-_INTEGER_WEIGHTS = {
-    "UINT8": ("UINT8",),
-    "INT8": ("INT8", "INT4", "INT2"),
-    "INT16": ("INT8", "INT4", "INT2", "INT16"),
-}
+# Runtimes apply these only in some layers; the other fused activations are clamps.
+CURVES = ("TANH", "SIGN_BIT")
+
+
+class Layout(NamedTuple):
+    """The positions of an operator's inputs, and the axis of its weights that counts channels."""
+
+    input: int = 0
+    weights: int = 1
+    bias: int = 2
+    axis: int = 0
+
+    def operands(self, node: Node) -> tuple[Spec, Spec, Spec | None]:
+        return node.input(self.input), node.input(self.weights), node.optional_input(self.bias)
+
+
+PLAIN = Layout()
 
 
 class Scheme(NamedTuple):
-    """Where one operator's arithmetic departs from another's.
+    """Where one layer's arithmetic departs from another's."""
 
-    `operands` are the positions of the input, the weights and the bias. The last three fields
-    describe the hybrid form.
-    """
-
-    operands: tuple[int, int, int] = (0, 1, 2)
+    layout: Layout
     activation: str | int = "NONE"
-    rounding: str = "twice"
+    applies_curves: bool = False
+    # For integer inputs.
+    rounding: Rounding = "twice"
+    sum_bits: int = 32
+    # The scales of the input and the weights are multiplied in float32.
+    float32_product: bool = False
+    # For float inputs with integer weights.
     asymmetric: bool = True
     sample_axes: tuple[int, ...] = (1, 2, 3)
-    full_activation: bool = False
 
 
-def form(node: Node, operands: Sequence[int] = (0, 1)) -> str:
+def usual_scheme(node: Node, layout: Layout) -> Scheme:
+    """16-bit inputs are summed in 64 bits, unless the bias, or the type stated for it, has 32."""
+    (x, weights, bias), options = layout.operands(node), node.options.values()
+    bias_type = options.get("quantized_bias_type") if bias is None else bias.type
+    scheme = Scheme(
+        layout,
+        options.get("fused_activation_function", "NONE"),
+        applies_curves=node.arithmetic.rules == "circle",
+        rounding=narrow_rounding(node),
+    )
+    if "INT16" in (x.type, weights.type) and (bias_type != "INT32" or weights.type == "INT16"):
+        return scheme._replace(rounding="wide", sum_bits=64)
+    return scheme
+
+
+def narrow_rounding(node: Node) -> Rounding:
+    return "once" if node.arithmetic.single_rounding else "twice"
+
+
+def form(node: Node, layout: Layout = PLAIN) -> str:
     """The types of the input and the weights, such as "FLOAT32 INT8"."""
-    return " ".join(str(node.input(position).type) for position in operands[:2])
+    return f"{node.input(layout.input).type} {node.input(layout.weights).type}"
 
 
 def is_per_channel(spec: Spec, axis: int) -> bool:
     """As the converter judges it, for which one scale for one channel counts too."""
-    return spec.quant is not None and spec.shape[axis : axis + 1] == (spec.quant.scale.size,)
+    return spec.shape[axis : axis + 1] == (scale_count(spec),)
 
 
-def states_bias_type(node: Node, operands: Sequence[int] = (0, 1)) -> bool:
-    return form(node, operands) == "INT16 INT8" and node.options.quantized_bias_type != "FLOAT32"
+def states_bias_type(node: Node, layout: Layout = PLAIN) -> bool:
+    return form(node, layout) == "INT16 INT8" and node.options.quantized_bias_type != "FLOAT32"
 
 
-def scales_of(spec: Spec, role: str, axis: int | None = None) -> Array:
-    """A tensor's one scale; or, where there may be, one for each index along `axis`."""
-    quant = spec.quant
-    if quant is not None and quant.details is not None:
-        raise UnsupportedError(f"its {role} has {quant.details.table}")
-    if quant is None or not quant.scale.size:
-        raise InvalidError(f"its {role} is {spec.type}, and needs a scale", "bad-quantization")
-    count = quant.scale.size
-    if count > 1 and (axis is None or count != spec.shape[axis]):
-        wanted = "one" if axis is None else f"one, or one for each of {spec.shape[axis]} channels"
-        raise InvalidError(f"its {role} has {count} scales, but needs {wanted}", "bad-quantization")
-    return quant.scale
-
-
-def per_tensor(spec: Spec, role: str) -> tuple[float, int]:
-    """The one scale and zero point of a tensor that is invalid without them."""
-    scales_of(spec, role)
-    coding = affine(spec)
-    return float(coding.scale), coding.zero_point
-
-
-def _zero_point(spec: Spec, role: str) -> int:
-    found = set() if spec.quant is None else set(spec.quant.zero_point.tolist())
-    if len(found) > 1:
-        raise UnsupportedError(f"its {role} has a zero point for each channel")
-    zero_point: int = found.pop() if found else 0
-    low, high = integer_range(spec.type) or (0, 0)
-    if not low <= zero_point <= high:
-        problem = f"its {role} has the zero point {zero_point}, which {spec.type} cannot hold"
-        raise InvalidError(problem, "bad-quantization")
-    return zero_point
-
-
-def check_operands(node: Node, operands: tuple[int, int, int], channel_axis: int) -> None:
+def check_operands(node: Node, layout: Layout) -> None:
     """The weights and the bias suit the input, and each other."""
-    x, weights = node.input(operands[0]), node.input(operands[1])
-    bias, channels = node.optional_input(operands[2]), weights.shape[channel_axis]
-    real_bounds(node.options.fused_activation_function)
+    x, weights, bias = layout.operands(node)
+    channels = weights.shape[layout.axis]
+    if not node.operator.is_custom:
+        real_bounds(node.options.values().get("fused_activation_function", "NONE"))
     if bias is not None and math.prod(bias.shape) != channels:
         problem = f"its bias has {math.prod(bias.shape)} values for {channels} output channels"
         raise InvalidError(problem)
     if bias is not None and is_float(bias.type) != is_float(x.type):
         raise InvalidError(f"its input is {x.type}, but its bias {bias.type}", "type-mismatch")
-    if x.type not in QUANTIZED:
-        return
-    if is_float(weights.type):
-        problem = f"its input is {x.type}, but its weights are {weights.type}"
-        raise InvalidError(problem, "type-mismatch")
-    scales_of(x, "input")
-    if weights.quant is None or weights.quant.details is None:
-        scales_of(weights, "weight tensor", channel_axis)
+    if x.type in QUANTIZED:
+        if is_float(weights.type):
+            problem = f"its input is {x.type}, but its weights are {weights.type}"
+            raise InvalidError(problem, "type-mismatch")
+        scales_of(x, "input")
+    is_quantized = x.type in (*FLOATS, *QUANTIZED) and weights.type in INTEGER_WEIGHTS
+    if is_quantized and (weights.quant is None or weights.quant.details is None):
+        scales_of(weights, "weight tensor", layout.axis)
 
 
 def when_constant(
@@ -132,24 +143,6 @@ def when_constant(
     return built
 
 
-def real_matrix(node: Node, position: int) -> Builder:
-    """The way to a layer for a float input, from float or hybrid weights with a row per output."""
-    spec, contraction = node.input(position), matrix_product(transposed=True)
-    if spec.type == "FLOAT32":
-        return lambda weights, bias: layers.float_layer(contraction, weights, bias, np.asarray)
-    if spec.type not in HYBRID_WEIGHTS[:2]:
-        raise UnsupportedError(f"no kernel takes FLOAT32 input with {spec.type} weights")
-    scales, asymmetric = hybrid_scales(spec), node.options.asymmetric_quantize_inputs
-    return lambda weights, bias: layers.hybrid_layer(
-        contraction, signed(weights), scales, bias, np.asarray, asymmetric=asymmetric
-    )
-
-
-def real_values(spec: Spec, values: Array) -> Array:
-    """Float or hybrid weights as floats."""
-    return values if spec.type == "FLOAT32" else signed(values) * hybrid_scales(spec)
-
-
 def require_kernel_types(node: Node, types: Mapping[int, Sequence[TypeName]]) -> None:
     """Those of these inputs that are present have types which the kernel takes."""
     for position, taken in types.items():
@@ -160,89 +153,108 @@ def require_kernel_types(node: Node, types: Mapping[int, Sequence[TypeName]]) ->
 
 
 def signed(weights: Array) -> Array:
-    """Hybrid weights as what they are, whichever of HYBRID_WEIGHTS they are called."""
+    """Old converters stored the signed weights of hybrid layers under the name UINT8."""
     return weights.view(np.int8)
 
 
-def weighted_kernel(
-    node: Node, scheme: Scheme, contraction: Contraction, channel_axis: int
-) -> Kernel:
+def weighted_kernel(node: Node, scheme: Scheme, contraction: Contraction) -> Kernel:
     """The kernel of an operator with an input, weights and perhaps a bias."""
-    x = node.input(scheme.operands[0])
-    builder = _float_builder if x.type == "FLOAT32" else _integer_builder
-    layer = when_constant(
-        node, scheme.operands[1:], builder(node, scheme, contraction, channel_axis)
+    layout = scheme.layout
+    choose = _float_builder if node.input(layout.input).type in FLOATS else _integer_builder
+    return layer_kernel(node, layout, choose(node, scheme, contraction))
+
+
+def layer_kernel(node: Node, layout: Layout, build: Builder) -> Kernel:
+    """Float16 is computed in float32, and rounded once."""
+    layer, main = when_constant(node, (layout.weights, layout.bias), build), layout.input
+    if node.input(main).type == "FLOAT16":
+        return lambda *values: layer(values)(values[main].astype(np.float32)).astype(np.float16)
+    return lambda *values: layer(values)(values[main])
+
+
+def float_activation(scheme: Scheme) -> Finish:
+    if scheme.applies_curves and scheme.activation in CURVES:
+        return layers.vector_activation(scheme.activation)
+    return layers.clamp(*float_bounds(scheme.activation))
+
+
+def _float_builder(node: Node, scheme: Scheme, contraction: Contraction) -> Builder:
+    layout, activate = scheme.layout, float_activation(scheme)
+    require_kernel_types(node, {layout.weights: (*FLOATS, *INTEGER_WEIGHTS), layout.bias: FLOATS})
+    spec = node.input(layout.weights)
+    if spec.type in FLOATS:
+        return lambda weights, bias: layers.float_layer(
+            contraction, weights.astype(np.float32, copy=False), bias, activate
+        )
+    scales = weight_scales(spec, layout.axis)
+    if _is_hybrid(node, spec):
+        return lambda weights, bias: layers.hybrid_layer(
+            contraction,
+            signed(weights),
+            scales,
+            bias,
+            activate,
+            asymmetric=scheme.asymmetric,
+            sample_axes=scheme.sample_axes,
+        )
+    zero_points = zero_points_of(spec, "weight tensor", layout.axis)
+    factors = along(scales, spec, layout.axis)
+    return lambda weights, bias: layers.float_layer(
+        contraction, (weights.astype(np.float32) - zero_points) * factors, bias, activate
     )
-    main = scheme.operands[0]
-    return lambda *arguments: layer(arguments)(arguments[main])
 
 
-def _float_builder(node: Node, scheme: Scheme, contraction: Contraction, axis: int) -> Builder:
-    spec = node.input(scheme.operands[1])
-    types = ("FLOAT32", *HYBRID_WEIGHTS), ("FLOAT32",)
-    require_kernel_types(node, dict(zip(scheme.operands[1:], types)))
-    activate = layers.clamp(*float_bounds(scheme.activation))
-    if spec.type == "FLOAT32":
-        return lambda weights, bias: layers.float_layer(contraction, weights, bias, activate)
-    scales = hybrid_scales(spec, axis)
-    if scheme.full_activation:
-        activate = layers.vector_activation(scheme.activation)
-    return lambda weights, bias: layers.hybrid_layer(
-        contraction,
-        signed(weights),
-        scales,
-        bias,
-        activate,
-        asymmetric=scheme.asymmetric,
-        sample_axes=scheme.sample_axes,
-    )
+def _is_hybrid(node: Node, weights: Spec) -> bool:
+    """Whether a float input is quantized to meet its weights, and not they dequantized."""
+    narrow = () if node.arithmetic.rules == "circle" else ("INT4", "INT2")
+    return weights.type in ("INT8", "UINT8", *narrow) and not is_asymmetric(weights)
 
 
-def _integer_builder(node: Node, scheme: Scheme, contraction: Contraction, axis: int) -> Builder:
-    x, spec = node.input(scheme.operands[0]), node.input(scheme.operands[1])
-    biases = ("INT32", "INT64") if x.type == "INT16" else ("INT32",)
-    types = _INTEGER_WEIGHTS[str(x.type)], biases
-    require_kernel_types(node, dict(zip(scheme.operands[1:], types)))
-    input_scale, input_zero = per_tensor(x, "input")
-    output_scale, output_zero = per_tensor(node.output(), "output")
-    scales, weights_zero = _channel_scales(spec, axis), _zero_point(spec, "weight tensor")
-    if scales.size > 1 and (weights_zero or x.type == "UINT8"):
-        raise UnsupportedError("its weights have a scale for each channel, but are not symmetric")
-    multipliers = scales.astype(np.float64) * input_scale / output_scale
-    stored = dtype(node.output())
-    bounds = quantized_bounds(scheme.activation, stored, output_scale, output_zero)
-    requantization = layers.Requantization(
-        multipliers, output_zero, bounds, stored, scheme.rounding
-    )
+def _integer_builder(node: Node, scheme: Scheme, contraction: Contraction) -> Builder:
+    layout = scheme.layout
+    biases = ("INT32", "INT64", "INT16")
+    require_kernel_types(node, {layout.weights: INTEGER_WEIGHTS, layout.bias: biases})
+    if scheme.applies_curves and scheme.activation in CURVES:
+        raise UnsupportedError(f"no kernel fuses {scheme.activation} into an integer layer")
+    x, spec, _ = layout.operands(node)
+    zero_points = per_tensor(x, "input")[1], zero_points_of(spec, "weight tensor", layout.axis)
+    rescaling = requantization(node, scheme)
     return lambda weights, bias: layers.integer_layer(
-        contraction,
-        weights,
-        bias,
-        requantization,
-        input_dtype=dtype(x),
-        zero_points=(input_zero, weights_zero),
+        contraction, weights, bias, rescaling, input_dtype=dtype(x), zero_points=zero_points
     )
 
 
-def fixed_point_rounding(node: Node, operands: tuple[int, int, int] = (0, 1, 2)) -> str:
-    """16-bit inputs are summed in 64 bits, unless the bias, or the type stated for it, has 32."""
-    if node.input(operands[0]).type != "INT16":
-        return "twice"
-    bias = node.optional_input(operands[2])
-    stated = node.options.values().get("quantized_bias_type")
-    return "twice" if (stated if bias is None else bias.type) == "INT32" else "wide"
+def requantization(node: Node, scheme: Scheme) -> Requantization:
+    (x, weights, _), output = scheme.layout.operands(node), node.output()
+    output_scale, zero_point = per_tensor(output, "output")
+    scales = weight_scales(weights, scheme.layout.axis)
+    exactly = np.float32 if scheme.float32_product else np.float64
+    products = np.multiply(scales, per_tensor(x, "input")[0], dtype=exactly)
+    return Requantization(
+        products.astype(np.float64) / output_scale,
+        zero_point,
+        quantized_bounds(scheme.activation, dtype(output), output_scale, zero_point),
+        dtype(output),
+        scheme.rounding,
+        scheme.sum_bits,
+    )
 
 
-def hybrid_scales(spec: Spec, axis: int | None = None) -> Array:
-    """The scales of integer weights for a float input."""
-    scales = _channel_scales(spec, axis)
-    if _zero_point(spec, "weight tensor"):
-        raise UnsupportedError("its input is FLOAT32, but its weights have a zero point")
-    return scales
-
-
-def _channel_scales(spec: Spec, axis: int | None) -> Array:
-    scales = scales_of(spec, "weight tensor", axis)
-    if not (np.isfinite(scales) & (scales >= 0)).all():
-        raise InvalidError("its weights have a negative or infinite scale", "bad-quantization")
-    return scales
+def layer_numbers(node: Node, scheme: Scheme) -> dict[str, Any]:
+    """The `kernel_numbers` of any layer. Offsets are added, and a positive shift is to the left."""
+    x, weights, _ = scheme.layout.operands(node)
+    if x.type in FLOATS:
+        return dict(zip(("activation_min", "activation_max"), float_bounds(scheme.activation)))
+    rescaling, channels = requantization(node, scheme), weights.shape[scheme.layout.axis]
+    multipliers, shifts = quantize_multipliers(np.resize(rescaling.multipliers, channels))
+    offsets = [-int(zero) for zero in zero_points_of(weights, "weight tensor").flat]
+    return {
+        "activation_min": rescaling.bounds[0],
+        "activation_max": rescaling.bounds[1],
+        "input_offset": -per_tensor(x, "input")[1],
+        # Only Circle has a zero point for each channel.
+        "filter_offset": offsets if len(set(offsets)) > 1 else offsets[0],
+        "output_offset": rescaling.zero_point,
+        "multipliers": multipliers.tolist(),
+        "shifts": shifts.tolist(),
+    }

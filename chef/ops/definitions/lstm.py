@@ -11,10 +11,14 @@ from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.weighted import layers, lstm
 from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.rescaling import Requantization
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._codings import per_tensor
 from chef.ops.definitions._sequences import (
     batch_size,
+    real_matrix,
+    real_values,
     require_state,
     require_variables,
     time_axis,
@@ -22,10 +26,8 @@ from chef.ops.definitions._sequences import (
 )
 from chef.ops.definitions._simple import require, require_rank, require_shape
 from chef.ops.definitions._weighted import (
+    Layout,
     form,
-    per_tensor,
-    real_matrix,
-    real_values,
     require_kernel_types,
     when_constant,
 )
@@ -171,7 +173,7 @@ def _integer(node: Node) -> _Build:
                 matrix_product(transposed=True),
                 values[weights],
                 bias,
-                layers.Requantization(multiplier, target[1], bounds, np.dtype(type)),
+                Requantization(multiplier, target[1], bounds, np.dtype(type)),
                 input_dtype=np.dtype(np.int8),
                 zero_points=(source[1], 0),
             )
@@ -236,7 +238,7 @@ def _prepare_micro_integer(_node: Node) -> Kernel:
 
 
 def _version(node: Node) -> int:
-    options, types = node.options.values(), form(node, (0, _FORGET.from_input))
+    options, types = node.options.values(), form(node, Layout(weights=_FORGET.from_input))
     hybrid, asymmetric = types == "FLOAT32 INT8", options["asymmetric_quantize_inputs"]
     if "kernel_type" in options:
         basic = options["kernel_type"] == "BASIC"

@@ -7,7 +7,7 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics import fixed_point
 from chef.model.dtypes import dtype_of, integer_range, is_float
 from chef.ops.definition import Definition
-from chef.ops.definitions._weighted import per_tensor, scales_of
+from chef.ops.definitions._codings import per_tensor, scales_of
 from chef.ops.node import Node, Spec
 from chef.ops.operands import (
     learned,
@@ -123,8 +123,7 @@ def _dequantize_version(node: Node) -> int:
     return by_type(FLOAT8=9, UINT4=8, INT2=7, INT4=6, INT16=3, FLOAT16=3, INT8=int8)(node)
 
 
-DEFINITIONS = [
-    Definition(
+QUANTIZE = Definition(
         "QUANTIZE",
         _infer_quantize,
         _prepare_quantize,
@@ -133,8 +132,8 @@ DEFINITIONS = [
         micro=Support(),
         scratch=24,
         exact=True,
-    ),
-    Definition(
+    )
+DEQUANTIZE = Definition(
         "DEQUANTIZE",
         _infer_dequantize,
         _prepare_dequantize,
@@ -143,7 +142,8 @@ DEFINITIONS = [
         micro=Support(),
         scratch=4,
         exact=True,
-    ),
+    )
+DEFINITIONS = [QUANTIZE, DEQUANTIZE,
     Definition(
         "DENSIFY",
         _infer_densify,

@@ -10,10 +10,15 @@ import numpy as np
 from chef.arrays import Array
 from chef.kernels.weighted import layers
 from chef.kernels.weighted.products import Finish, centered, matrix_product
+from chef.kernels.weighted.rescaling import Requantization, requantizer
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._codings import per_tensor
 from chef.ops.definitions._sequences import (
+    HYBRID_WEIGHTS,
     batch_size,
+    real_matrix,
+    real_values,
     require_state,
     require_variables,
     time_axis,
@@ -21,11 +26,7 @@ from chef.ops.definitions._sequences import (
 )
 from chef.ops.definitions._simple import dtype, require, require_rank, require_shape
 from chef.ops.definitions._weighted import (
-    HYBRID_WEIGHTS,
     form,
-    per_tensor,
-    real_matrix,
-    real_values,
     require_kernel_types,
     when_constant,
 )
@@ -119,7 +120,7 @@ def _prepare_svdf(node: Node) -> Kernel:
 
 
 def _float_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
-    require_kernel_types(node, {2: (*_FLOAT, *HYBRID_WEIGHTS[:2]), _BIAS: _FLOAT, _STATE: _FLOAT})
+    require_kernel_types(node, {2: (*_FLOAT, *HYBRID_WEIGHTS), _BIAS: _FLOAT, _STATE: _FLOAT})
     features, time_spec = real_matrix(node, 1), node.input(2)
     activate = layers.vector_activation(node.options.fused_activation_function)
     return lambda weights, time, bias: (
@@ -135,12 +136,12 @@ def _integer_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
     types = {1: ("INT8",), 2: (state.type,), _BIAS: ("INT32",), _STATE: ("INT16", "INT8")}
     require_kernel_types(node, types)
 
-    def requantization(source: Spec, weights: Spec, target: Spec) -> layers.Requantization:
+    def requantization(source: Spec, weights: Spec, target: Spec) -> Requantization:
         roles = zip((source, weights, target), ("input", "weight tensor", "state or output"))
         (a, _), (b, _), (scale, zero_point) = (per_tensor(spec, role) for spec, role in roles)
         limits = np.iinfo(dtype(target))
         bounds = int(limits.min), int(limits.max)
-        return layers.Requantization(np.array([a * b / scale]), zero_point, bounds, dtype(target))
+        return Requantization(np.array([a * b / scale]), zero_point, bounds, dtype(target))
 
     x = node.input(0)
     to_state = requantization(x, node.input(1), state)
@@ -158,7 +159,7 @@ def _integer_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
             zero_points=(per_tensor(x, "input")[1], 0),
         ),
         time.astype(np.float64),
-        layers.requantizer(to_output, bias),
+        requantizer(to_output, bias),
     )
 
 

@@ -1,0 +1,112 @@
+"""CONV_3D and CONV_3D_TRANSPOSE, on batches of volumes with their channels last."""
+
+from random import Random
+
+from chef.arrays import Shape
+from chef.errors import InvalidError
+from chef.kernels.geometry.windows import Geometry, Window
+from chef.kernels.weighted import products
+from chef.ops.definition import Definition
+from chef.ops.definitions._convolutions import (
+    checked_operands,
+    draw_transposed_windows,
+    draw_windows,
+    for_each_cell,
+    requested_shape,
+    windows,
+)
+from chef.ops.definitions._simple import FLOAT
+from chef.ops.definitions._weighted import Layout, Scheme, usual_scheme, weighted_kernel
+from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.operands import BIAS, INPUT, Operand, Role, learned
+from chef.ops.support import Kernel
+
+_FORWARD = Layout(axis=4)
+_TRANSPOSED = Layout(input=2, bias=3, axis=3)
+
+
+def _checked(node: Node, layout: Layout) -> tuple[Spec, int]:
+    """The input, and the number of output channels."""
+    x, weights = checked_operands(node, layout, 5)
+    depth = weights.shape[7 - layout.axis]
+    if x.shape[4] != depth:
+        raise InvalidError(f"its input has {x.shape[4]} channels, its filter {depth}")
+    return x, weights.shape[layout.axis]
+
+
+def _windows(node: Node, volume: Shape) -> list[Window]:
+    return windows(node.options.values(), volume[1:4], node.input(1).shape[:3])
+
+
+def _infer_forward(node: Node) -> Spec:
+    x, channels = _checked(node, _FORWARD)
+    return Spec(x.type, (x.shape[0], *(w.outputs for w in _windows(node, x.shape)), channels))
+
+
+def _infer_transposed(node: Node) -> Spec:
+    x, channels = _checked(node, _TRANSPOSED)
+    shape = requested_shape(node, x, channels)
+    sizes = [window.outputs for window in _windows(node, shape)]
+    if sizes != list(x.shape[1:4]):
+        wanted = f"needs an input of {sizes} cells, not {list(x.shape[1:4])}"
+        raise InvalidError(f"its output size {list(shape)} {wanted}")
+    return Spec(x.type, shape)
+
+
+def _prepare_forward(node: Node) -> Kernel:
+    depth, rows, columns = _windows(node, node.input(0).shape)
+    planes = Geometry(1, rows, columns, node.output().shape[4])
+    contraction = products.volume_convolution(depth, planes)
+    return weighted_kernel(node, _scheme(node, _FORWARD), contraction)
+
+
+def _prepare_transposed(node: Node) -> Kernel:
+    shape = node.output().shape
+    depth, rows, columns = _windows(node, shape)
+    planes = Geometry(1, rows, columns, shape[4])
+    contraction = products.transposed_volume_convolution(depth, planes)
+    return weighted_kernel(node, _scheme(node, _TRANSPOSED), contraction)
+
+
+def _scheme(node: Node, layout: Layout) -> Scheme:
+    return usual_scheme(node, layout)._replace(sample_axes=(1, 2, 3, 4))
+
+
+@ranked(5, 5)
+def _draw_forward(dice: Random, x: Flow) -> Drawn:
+    (filter, options), channels = draw_windows(dice, x.shape[1:4]), dice.randint(1, 5)
+    return Drawn([x, Learned((*filter, x.shape[4], channels)), Learned((channels,))], options)
+
+
+@ranked(5, 5)
+def _draw_transposed(dice: Random, x: Flow) -> Drawn:
+    filter, sizes, options = draw_transposed_windows(dice, x.shape[1:4])
+    channels = dice.randint(1, 5)
+    shape, weights = ints([x.shape[0], *sizes, channels]), Learned((*filter, channels, x.shape[4]))
+    return Drawn([shape, weights, x, Learned((channels,))], options)
+
+
+DEFINITIONS = [
+    Definition(
+        "CONV_3D",
+        _infer_forward,
+        _prepare_forward,
+        FLOAT,
+        (INPUT, learned("filter", 4), BIAS),
+        draw=_draw_forward,
+        multiply_adds=for_each_cell(Node.output),
+        scratch=20,
+    ),
+    Definition(
+        "CONV_3D_TRANSPOSE",
+        _infer_transposed,
+        _prepare_transposed,
+        FLOAT,
+        (Operand("output size", Role.SHAPE), learned("filter", 3), INPUT, BIAS),
+        main_input=2,
+        draw=_draw_transposed,
+        multiply_adds=for_each_cell(lambda node: node.input(2)),
+        scratch=20,
+    ),
+]

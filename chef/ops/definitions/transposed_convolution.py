@@ -1,0 +1,152 @@
+"""TRANSPOSE_CONV, and MediaPipe's custom form of it."""
+
+import struct
+from random import Random
+from typing import Any
+
+from chef.errors import InvalidError
+from chef.kernels.geometry.windows import Geometry
+from chef.kernels.weighted import products
+from chef.ops.definition import Definition
+from chef.ops.definitions._convolutions import (
+    checked_operands,
+    convolution_scheme,
+    draw_transposed_windows,
+    for_each_cell,
+    padding_numbers,
+    planar_geometry,
+    requested_shape,
+)
+from chef.ops.definitions._simple import FLOAT, require
+from chef.ops.definitions._weighted import (
+    PLAIN,
+    TYPES,
+    WEIGHTED,
+    Layout,
+    Scheme,
+    layer_numbers,
+    states_bias_type,
+    weighted_kernel,
+)
+from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
+from chef.ops.node import Node, Spec
+from chef.ops.operands import BIAS, INPUT, Operand, Role, learned
+from chef.ops.support import Kernel, Support
+from chef.ops.versioning import first
+
+_LAYOUT = Layout(input=2, bias=3)
+# MediaPipe stores a C struct: the padding, then the strides across and down.
+_MEDIAPIPE_OPTIONS = struct.Struct("<3i")
+_MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
+
+
+def _checked(node: Node, layout: Layout) -> tuple[Spec, Spec]:
+    x, weights = checked_operands(node, layout)
+    if x.shape[3] != weights.shape[3]:
+        raise InvalidError(f"its input has {x.shape[3]} channels, its filter {weights.shape[3]}")
+    return x, weights
+
+
+def _infer(node: Node) -> Spec:
+    x, weights = _checked(node, _LAYOUT)
+    shape = requested_shape(node, x, weights.shape[0])
+    planar_geometry(node.options.values(), shape, weights.shape, 0)
+    return Spec(x.type, shape)
+
+
+def _geometry(node: Node) -> Geometry:
+    """That of the convolution which leads from the output back to the input."""
+    return planar_geometry(node.options.values(), node.output().shape, node.input(1).shape, 0)
+
+
+def _scheme(node: Node) -> Scheme:
+    scheme = convolution_scheme(node, _LAYOUT)
+    if node.arithmetic.rules == "micro" and node.input(_LAYOUT.input).type == "INT16":
+        return scheme._replace(rounding="wide", sum_bits=64)
+    return scheme
+
+
+def _prepare(node: Node) -> Kernel:
+    return weighted_kernel(node, _scheme(node), products.transposed_convolution(_geometry(node)))
+
+
+def _numbers(node: Node) -> dict[str, Any]:
+    return padding_numbers(_geometry(node)) | layer_numbers(node, _scheme(node))
+
+
+def _version(node: Node) -> int:
+    return first(
+        (states_bias_type(node, _LAYOUT), 5),
+        (node.options.fused_activation_function != "NONE", 4),
+        (node.optional_input(3), 3),
+        (node.input(1).type == "INT8", 2),
+    )
+
+
+@ranked(4, 4)
+def _draw(dice: Random, x: Flow) -> Drawn:
+    filter, sizes, options = draw_transposed_windows(dice, x.shape[1:3])
+    channels = dice.randint(1, 6)
+    shape, weights = ints([x.shape[0], *sizes, channels]), Learned((channels, *filter, x.shape[3]))
+    return Drawn([shape, weights, x, Learned((channels,))], options)
+
+
+def _mediapipe_options(node: Node) -> dict[str, Any]:
+    raw = bytes(node.operator.custom_options or b"")
+    wanted = "three 32-bit numbers: the padding (1 for SAME, 2 for VALID), stride_w and stride_h"
+    require(len(raw) >= _MEDIAPIPE_OPTIONS.size, f"its custom options must be {wanted}")
+    padding, across, down = _MEDIAPIPE_OPTIONS.unpack_from(raw)
+    require(padding in _MEDIAPIPE_PADDINGS, f"its custom options must be {wanted}")
+    return {"padding": _MEDIAPIPE_PADDINGS[padding], "stride_w": across, "stride_h": down}
+
+
+def _infer_mediapipe(node: Node) -> Spec:
+    """Several sizes lead back to the input's. XNNPACK takes the declared one; MediaPipe its own."""
+    (x, weights), options = _checked(node, PLAIN), _mediapipe_options(node)
+    strides = options["stride_h"], options["stride_w"]
+    require(min(strides) > 0, f"its strides are {list(strides)}, but must be at least 1")
+    declared = node.outputs[0].shape if node.outputs[0] else ()
+    sizes = []
+    for axis, stride in enumerate(strides, 1):
+        last_start, taps = (x.shape[axis] - 1) * stride, weights.shape[axis]
+        least = last_start + (1 if options["padding"] == "SAME" else taps)
+        if len(declared) == 4 and least <= declared[axis] < least + stride:
+            sizes.append(declared[axis])
+        else:
+            sizes.append(max(least, last_start + min(taps, (x.shape[axis] - 1) % stride + 1)))
+    return Spec(x.type, (x.shape[0], *sizes, weights.shape[0]))
+
+
+def _prepare_mediapipe(node: Node) -> Kernel:
+    shape, filter = node.output().shape, node.input(1).shape
+    geometry = planar_geometry(_mediapipe_options(node), shape, filter, 0)
+    return weighted_kernel(node, Scheme(PLAIN), products.transposed_convolution(geometry))
+
+
+DEFINITIONS = [
+    Definition(
+        "TRANSPOSE_CONV",
+        _infer,
+        _prepare,
+        TYPES,
+        (Operand("output size", Role.SHAPE), learned("filter", 0), INPUT, BIAS),
+        main_input=2,
+        quantizing=WEIGHTED,
+        version=_version,
+        draw=_draw,
+        micro=Support(),
+        kernel_numbers=_numbers,
+        multiply_adds=for_each_cell(lambda node: node.input(2)),
+        scratch=40,
+    ),
+    Definition(
+        "Convolution2DTransposeBias",
+        _infer_mediapipe,
+        _prepare_mediapipe,
+        FLOAT,
+        (INPUT, learned("filter", 0), BIAS._replace(optional=False)),
+        custom_struct_bytes=_MEDIAPIPE_OPTIONS.size,
+        multiply_adds=for_each_cell(lambda node: node.input(0)),
+        scratch=20,
+    ),
+]
