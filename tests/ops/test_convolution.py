@@ -201,7 +201,8 @@ def test_mediapipes_transposed_convolution_equals_xnnpack(runtime, padding):
         name = "Convolution2DTransposeBias"
         builder.operator("CUSTOM", [x, *constants], [y], custom_code=name, infer=False)
         builder.output(y)
-        builder.graph.operators[0].custom_options = struct.pack("<3i", padding, *strides[::-1])
+        options = struct.pack("<3i", padding, *strides[::-1])
+        builder.graph.operators[0].custom_options = chef.Buffer(options)
         ((expected,),) = runtime("xnnpack").run(builder.model, [Call([inputs[0].values])])
         (got,) = chef.Interpreter(builder.model).run([inputs[0].values])
         np.testing.assert_allclose(got, expected, **TOLERANCE)

@@ -133,6 +133,8 @@ def test_batch_matmul(form):
         left = (*batches[0], *((depth, rows) if adj_x else (rows, depth)))
         right = (*batches[1], *((columns, depth) if adj_y else (depth, columns)))
         x, y, _, output = operands(rng, form, left, right, -2 if adj_y else -1)
+        if output.type == "INT32":
+            x = x._replace(quant=Quantization(1, 0))
         asymmetric = pick(rng, False, True)
         options = {"adj_x": adj_x, "adj_y": adj_y, "asymmetric_quantize_inputs": asymmetric}
         assert_agrees("BATCH_MATMUL", [x, y], output, **TOLERANCE, **options)

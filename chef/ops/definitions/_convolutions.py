@@ -1,19 +1,34 @@
 """What convolutions of any rank and direction share: where their windows lie."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
 from chef.arrays import Shape
 from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry, Window, place_window
+from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definitions._codings import scale_count
+from chef.ops.definitions._demands import symmetric_int16
 from chef.ops.definitions._simple import require_rank, require_shape, require_type
 from chef.ops.definitions._weighted import Layout, Scheme, check_operands, usual_scheme
+from chef.ops.definitions._weighted_demands import (
+    Pairing,
+    bias_scale,
+    channel_scales,
+    ignored_curve,
+    in_turn,
+    paired_types,
+    symmetric_weights,
+    workable_multipliers,
+)
 from chef.ops.node import Node, Spec
+from chef.ops.specification import QUANTIZED
+from chef.ops.support import Check, Objection, Support, misreads, refuses
 
+_LONGEST_STEP = 32767
 _AXES = {"d": "depth", "h": "height", "w": "width"}
 
 
@@ -62,12 +77,57 @@ def requested_shape(node: Node, x: Spec, channels: int) -> Shape:
 
 def convolution_scheme(node: Node, layout: Layout) -> Scheme:
     x, weights, _ = layout.operands(node)
-    simplest = x.type == "UINT8" and scale_count(weights) == 1
+    simplest, transposed = x.type == "UINT8" and scale_count(weights) == 1, layout.input != 0
     if node.arithmetic.rules == "circle":
-        in_float32 = not simplest or layout.input != 0
+        in_float32 = transposed or not simplest
     else:
         in_float32 = simplest and node.arithmetic.float32_multipliers
-    return usual_scheme(node, layout)._replace(float32_product=in_float32)
+    scheme = usual_scheme(node, layout)._replace(float32_product=in_float32)
+    if node.arithmetic.rules == "micro" and x.type == "INT16" and transposed:
+        return scheme._replace(rounding="wide", sum_bits=64)
+    return scheme
+
+
+def litert_support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Check) -> Support:
+    """What LiteRT asks of all planar convolutions, and then an operator's `own` checks."""
+
+    def check(node: Node) -> Iterator[Objection]:
+        x = node.input(layout.input)
+        if x.type == "UINT8":
+            yield from bias_scale(node, layout)
+        if 0 in x.shape[1:]:
+            yield refuses(node, "shape", f"takes no empty images, and these are {list(x.shape)}")
+        for problem in _long_steps(node):
+            yield refuses(node, "options", problem)
+
+    return _support(layout, pairings, check, symmetric_int16, *own)
+
+
+def micro_support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Check) -> Support:
+    return _support(
+        layout,
+        pairings,
+        lambda node: (misreads(node, problem) for problem in _long_steps(node)),
+        symmetric_weights(layout, ignored=QUANTIZED),
+        *own,
+    )
+
+
+def circle_support(layout: Layout, *own: Check) -> Support:
+    workable = workable_multipliers(lambda node: convolution_scheme(node, layout))
+    return Support(checks=[workable, *own])
+
+
+def _support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Check) -> Support:
+    workable = workable_multipliers(lambda node: convolution_scheme(node, layout))
+    shared = paired_types(layout, pairings), channel_scales(layout), workable, ignored_curve
+    return Support(tuple(map(str, pairings)), [in_turn(*shared, *own)])
+
+
+def _long_steps(node: Node) -> Iterator[str]:
+    for name, value in node.options.values().items():
+        if name.startswith(("stride", "dilation")) and value > _LONGEST_STEP:
+            yield f"holds {name} in 16 bits, so it may be {_LONGEST_STEP} at most, not {value}"
 
 
 def padding_numbers(geometry: Geometry) -> dict[str, Any]:

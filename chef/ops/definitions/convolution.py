@@ -1,21 +1,27 @@
 """CONV_2D and DEPTHWISE_CONV_2D."""
 
+from collections.abc import Iterator
 from random import Random
 from typing import Any
 
 from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry
 from chef.kernels.weighted import products
+from chef.model.dtypes import TypeName
 from chef.ops.definition import Definition
+from chef.ops.definitions._codings import scale_count
 from chef.ops.definitions._convolutions import (
     checked_operands,
+    circle_support,
     convolution_scheme,
     draw_windows,
     for_each_cell,
+    litert_support,
+    micro_support,
     padding_numbers,
     planar_geometry,
 )
-from chef.ops.definitions._simple import require_shape
+from chef.ops.definitions._simple import FLOAT, require_shape
 from chef.ops.definitions._weighted import (
     PLAIN,
     TYPES,
@@ -27,13 +33,40 @@ from chef.ops.definitions._weighted import (
     states_bias_type,
     weighted_kernel,
 )
+from chef.ops.definitions._weighted_demands import (
+    Pairing,
+    layer_advice,
+    stated_bias_type,
+    symmetric_bias,
+    symmetric_weights,
+)
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BIAS, INPUT, learned
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, advice, misreads, refuses
 from chef.ops.versioning import first
 
 _DEPTHWISE = Layout(axis=3)
+_NARROW = ("INT8", "INT4")
+
+_LITERT_CONVOLUTION: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing((*FLOAT, *_NARROW, "UINT8"), FLOAT, checks_weights=False),
+    "INT8": Pairing(_NARROW, ("INT32",)),
+    "UINT8": Pairing(("UINT8",), ("INT32",), checks_weights=False),
+    "INT16": Pairing(_NARROW, ("INT64", "INT32"), checks_weights=False),
+}
+_LITERT_DEPTHWISE: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing((*FLOAT, "INT8"), FLOAT),
+    "INT8": Pairing(_NARROW, ("INT32",)),
+    "UINT8": Pairing(("UINT8",), ("INT32",)),
+    "INT16": Pairing(("INT8",), ("INT64",), checks_weights=False),
+}
+_MICRO_DEPTHWISE: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing(FLOAT, FLOAT, checks_bias=False),
+    "INT8": Pairing(_NARROW, ("INT32",), checks_bias=False),
+    "INT16": Pairing(("INT8",), ("INT64",), checks_bias=False),
+}
+_MICRO_CONVOLUTION = _MICRO_DEPTHWISE | {"INT16": Pairing(("INT8",), ("INT64", "INT32"))}
 
 
 def _geometry(node: Node, layout: Layout) -> Geometry:
@@ -90,6 +123,45 @@ def _depth_multiplier(node: Node) -> int:
     return node.input(1).shape[3] // node.input(0).shape[3]
 
 
+def _litert_convolution(node: Node) -> Iterator[Objection]:
+    x, weights, bias = PLAIN.operands(node)
+    if bias is None:
+        yield refuses(node, "operands", "needs a bias; give it one of zeros")
+    hybrid = x.type == "FLOAT32" and weights.type in _LITERT_CONVOLUTION["FLOAT32"].weights[1:]
+    if hybrid and _groups(node) > 1 and not _scales_differ(weights):
+        rule = "needs filters whose scales differ for a hybrid convolution in groups"
+        yield refuses(node, "quantization", rule)
+
+
+def _litert_depthwise(node: Node) -> Iterator[Objection]:
+    x, weights, bias = _DEPTHWISE.operands(node)
+    if bias is None and len(node.inputs) == 3:
+        yield refuses(node, "operands", "needs a bias, or only two inputs")
+    if bias is not None and len(bias.shape) != 1:
+        yield refuses(node, "shape", f"needs a bias of rank 1, not {list(bias.shape)}")
+    hybrid, channels = form(node) == "FLOAT32 INT8", weights.shape[3]
+    if hybrid and scale_count(weights) != channels:
+        rule = f"needs a scale for each of the {channels} channels of hybrid weights"
+        yield refuses(node, "quantization", rule)
+    if hybrid or x.type == "INT16":
+        yield from _reads_depth_multiplier(node)
+
+
+def _wrong_depth_multiplier(node: Node) -> Iterator[str]:
+    if (stated := node.options.depth_multiplier) != (implied := _depth_multiplier(node)):
+        yield f"depth_multiplier, which is {stated} where the shapes give {implied}"
+
+
+def _reads_depth_multiplier(node: Node) -> Iterator[Objection]:
+    return (misreads(node, f"relies on {found}") for found in _wrong_depth_multiplier(node))
+
+
+def _depthwise_advice(node: Node) -> Iterator[Objection]:
+    yield from layer_advice(_DEPTHWISE)(node)
+    for found in _wrong_depth_multiplier(node):
+        yield advice(f"delegates and compilers rely on {found}", "inconsistent-option")
+
+
 def _convolution_version(node: Node) -> int:
     types, x, weights = form(node), node.input(0), node.input(1)
     return first(
@@ -137,7 +209,17 @@ DEFINITIONS = [
         quantizing=WEIGHTED,
         version=_convolution_version,
         draw=_draw_convolution,
-        micro=Support(),
+        litert=litert_support(
+            PLAIN,
+            _LITERT_CONVOLUTION,
+            _litert_convolution,
+            symmetric_weights(PLAIN, refused=("INT8", "INT16"), ignored=FLOAT),
+            symmetric_bias(PLAIN),
+            stated_bias_type(PLAIN),
+        ),
+        micro=micro_support(PLAIN, _MICRO_CONVOLUTION),
+        circle=circle_support(PLAIN),
+        advise=layer_advice(PLAIN),
         kernel_numbers=lambda node: _numbers(node, PLAIN),
         multiply_adds=for_each_cell(Node.output),
         scratch=12,
@@ -151,7 +233,16 @@ DEFINITIONS = [
         quantizing=WEIGHTED,
         version=_depthwise_version,
         draw=_draw_depthwise,
-        micro=Support(),
+        litert=litert_support(
+            _DEPTHWISE,
+            _LITERT_DEPTHWISE,
+            _litert_depthwise,
+            symmetric_weights(_DEPTHWISE, ignored=("INT8", "INT16", *FLOAT)),
+            symmetric_bias(_DEPTHWISE),
+        ),
+        micro=micro_support(_DEPTHWISE, _MICRO_DEPTHWISE, _reads_depth_multiplier),
+        circle=circle_support(_DEPTHWISE),
+        advise=_depthwise_advice,
         implied_options=lambda node: {"depth_multiplier": _depth_multiplier(node)},
         kernel_numbers=lambda node: _numbers(node, _DEPTHWISE),
         multiply_adds=for_each_cell(Node.output),

@@ -17,10 +17,15 @@ from chef.ops.definitions._convolutions import (
 )
 from chef.ops.definitions._simple import FLOAT
 from chef.ops.definitions._weighted import Layout, Scheme, usual_scheme, weighted_kernel
+from chef.ops.definitions._weighted_demands import (
+    Pairing,
+    ignored_curve,
+    paired_types,
+)
 from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BIAS, INPUT, Operand, Role, learned
-from chef.ops.support import Kernel
+from chef.ops.support import Kernel, Support
 
 _FORWARD = Layout(axis=4)
 _TRANSPOSED = Layout(input=2, bias=3, axis=3)
@@ -73,6 +78,10 @@ def _scheme(node: Node, layout: Layout) -> Scheme:
     return usual_scheme(node, layout)._replace(sample_axes=(1, 2, 3, 4))
 
 
+def _litert(layout: Layout) -> Support:
+    return Support(checks=[paired_types(layout, {"FLOAT32": Pairing(FLOAT, FLOAT)}), ignored_curve])
+
+
 @ranked(5, 5)
 def _draw_forward(dice: Random, x: Flow) -> Drawn:
     (filter, options), channels = draw_windows(dice, x.shape[1:4]), dice.randint(1, 5)
@@ -95,6 +104,7 @@ DEFINITIONS = [
         FLOAT,
         (INPUT, learned("filter", 4), BIAS),
         draw=_draw_forward,
+        litert=_litert(_FORWARD),
         multiply_adds=for_each_cell(Node.output),
         scratch=20,
     ),
@@ -106,6 +116,7 @@ DEFINITIONS = [
         (Operand("output size", Role.SHAPE), learned("filter", 3), INPUT, BIAS),
         main_input=2,
         draw=_draw_transposed,
+        litert=_litert(_TRANSPOSED),
         multiply_adds=for_each_cell(lambda node: node.input(2)),
         scratch=20,
     ),

@@ -1,6 +1,7 @@
 """FULLY_CONNECTED."""
 
 import math
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
@@ -10,8 +11,9 @@ from chef.kernels.weighted.products import matrix_product
 from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions._codings import scale_count
-from chef.ops.definitions._simple import declared_type, require_rank
+from chef.ops.definitions._simple import FLOAT, declared_type, require_rank
 from chef.ops.definitions._weighted import (
+    CURVES,
     PLAIN,
     TYPES,
     WEIGHTED,
@@ -24,12 +26,26 @@ from chef.ops.definitions._weighted import (
     usual_scheme,
     weighted_kernel,
 )
+from chef.ops.definitions._weighted_demands import (
+    Pairing,
+    asymmetry,
+    bias_scale,
+    channel_scales,
+    ignored_curve,
+    in_turn,
+    layer_advice,
+    paired_types,
+    stated_bias_type,
+    workable_multipliers,
+)
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BIAS, INPUT, learned
 from chef.ops.specification import QUANTIZED
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import first
+
+_NARROW = ("INT8", "INT4", "INT2")
 
 
 def _infer_fully_connected(node: Node) -> list[Spec]:
@@ -87,6 +103,78 @@ def _prepare_fully_connected(node: Node) -> Kernel:
     return lambda x, *others: np.reshape(kernel(x.reshape(matrix), *others), shape)
 
 
+def _litert_types(node: Node) -> Iterator[Objection]:
+    x, weights, output = node.input(0), node.input(1), node.output()
+    if weights.type not in ("FLOAT32", *QUANTIZED, "INT4", "INT2"):
+        yield refuses(node, "type", f"takes no weights of {weights.type}")
+    elif weights.type == "INT16" and (x.type, output.type) != ("INT16", "INT16"):
+        yield refuses(node, "type", "takes INT16 weights only between INT16 tensors")
+    elif output.type != x.type and (x.type, output.type) != ("UINT8", "INT16"):
+        yield misreads(
+            node, f"reads its {x.type} input as another type; the output must be {x.type}"
+        )
+
+
+def _litert_options(node: Node) -> Iterator[Objection]:
+    x, weights, _ = PLAIN.operands(node)
+    activation = node.options.fused_activation_function
+    if activation in CURVES and (x.type != "FLOAT32" or weights.type == "FLOAT32"):
+        yield refuses(node, "options", f"fuses {activation} only into hybrid layers")
+    if len(node.outputs) != 1 + _is_shuffled(node):
+        yield refuses(node, "operands", "has a second output with shuffled weights, and only then")
+
+
+def _litert_quantization(node: Node) -> Iterator[Objection]:
+    x, weights, _ = PLAIN.operands(node)
+    packed, per_channel = weights.type in ("INT4", "INT2"), scale_count(weights) > 1
+    if packed or per_channel or x.type == "FLOAT32":
+        yield from asymmetry(node, weights, refused=packed)
+    if x.type in QUANTIZED and per_channel and weights.quant and weights.quant.quantized_dimension:
+        yield refuses(node, "quantization", "needs weights with the quantized_dimension 0")
+
+
+def _micro_demands(node: Node) -> Iterator[Objection]:
+    x, weights, output = node.input(0), node.input(1), node.output()
+    if output.type != x.type:
+        yield refuses(node, "type", f"needs an output of the input's {x.type}, not {output.type}")
+    yield from asymmetry(node, weights, refused=True)
+
+
+_LITERT = in_turn(
+    paired_types(
+        PLAIN,
+        {
+            "FLOAT32": Pairing((*FLOAT, *_NARROW, "UINT8"), FLOAT),
+            "INT8": Pairing(_NARROW, ("INT32",), checks_weights=False, checks_bias=False),
+            "UINT8": Pairing(("UINT8",), ("INT32",), checks_weights=False, checks_bias=False),
+            "INT16": Pairing((*_NARROW, "INT16"), ("INT64", "INT32"), checks_weights=False),
+        },
+    ),
+    _litert_types,
+    _litert_options,
+    _litert_quantization,
+    channel_scales(PLAIN, (*_NARROW, "INT16")),
+    stated_bias_type(PLAIN),
+    lambda node: bias_scale(node, PLAIN),
+    workable_multipliers(_scheme),
+)
+_MICRO = in_turn(
+    paired_types(
+        PLAIN,
+        {
+            "FLOAT32": Pairing(FLOAT, FLOAT, checks_bias=False),
+            "INT8": Pairing(("INT8", "INT4"), ("INT32",), checks_bias=False),
+            "INT16": Pairing(("INT8",), ("INT64", "INT32"), checks_bias=False),
+        },
+    ),
+    _micro_demands,
+    channel_scales(PLAIN, ("INT8",)),
+    lambda node: bias_scale(node, PLAIN),
+    workable_multipliers(_scheme),
+    ignored_curve,
+)
+
+
 def _fully_connected_version(node: Node) -> int:
     types, options = form(node), node.options
     return first(
@@ -124,7 +212,10 @@ DEFINITIONS = [
         quantizing=WEIGHTED,
         version=_fully_connected_version,
         draw=_draw_fully_connected,
-        micro=Support(),
+        litert=Support(checks=[_LITERT]),
+        micro=Support(("FLOAT32", "INT8", "INT16"), [_MICRO]),
+        circle=Support(checks=[workable_multipliers(_scheme)]),
+        advise=layer_advice(PLAIN),
         kernel_numbers=lambda node: layer_numbers(node, _scheme(node)),
         multiply_adds=lambda node: math.prod(node.output().shape) * node.input(1).shape[1],
         scratch=40,

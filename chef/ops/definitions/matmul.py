@@ -1,6 +1,7 @@
 """BATCH_MATMUL."""
 
 import math
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
@@ -10,21 +11,22 @@ from chef.errors import InvalidError
 from chef.kernels.weighted.products import matrix_product
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._codings import scale_count
 from chef.ops.definitions._simple import broadcast, declared_type
 from chef.ops.definitions._weighted import (
     TYPES,
     Layout,
     Scheme,
     form,
-    usual_scheme,
     layer_numbers,
+    usual_scheme,
     weighted_kernel,
 )
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BINARY
 from chef.ops.specification import CALIBRATED, QUANTIZED
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, Support, misreads
 from chef.ops.versioning import FOR_INT8_AND_INT16
 
 
@@ -82,6 +84,11 @@ def _int32(sums: Array) -> Array:
     return sums.astype(np.int64).astype(np.int32)
 
 
+def _one_scale(node: Node) -> Iterator[Objection]:
+    if node.input(0).type in QUANTIZED and scale_count(node.input(1)) > 1:
+        yield misreads(node, "takes no scale for each channel in integers")
+
+
 def _batch_matmul_version(node: Node) -> int:
     asymmetric = form(node) == "FLOAT32 INT8" and node.options.asymmetric_quantize_inputs
     return 4 if asymmetric else FOR_INT8_AND_INT16(node)
@@ -112,7 +119,8 @@ DEFINITIONS = [
         quantizing=CALIBRATED,
         version=_batch_matmul_version,
         draw=_draw_batch_matmul,
-        micro=Support(),
+        litert=Support(checks=[_one_scale]),
+        micro=Support(checks=[_one_scale]),
         kernel_numbers=lambda node: layer_numbers(node, _scheme(node)),
         multiply_adds=_products,
         scratch=40,

@@ -124,26 +124,28 @@ def _dequantize_version(node: Node) -> int:
 
 
 QUANTIZE = Definition(
-        "QUANTIZE",
-        _infer_quantize,
-        _prepare_quantize,
-        ("FLOAT32", "INT8", "UINT8", "INT16", "INT32"),
-        version=_quantize_version,
-        micro=Support(),
-        scratch=24,
-        exact=True,
-    )
+    "QUANTIZE",
+    _infer_quantize,
+    _prepare_quantize,
+    ("FLOAT32", "INT8", "UINT8", "INT16", "INT32"),
+    version=_quantize_version,
+    micro=Support(),
+    scratch=24,
+    exact=True,
+)
 DEQUANTIZE = Definition(
-        "DEQUANTIZE",
-        _infer_dequantize,
-        _prepare_dequantize,
-        ("FLOAT16", *_STORED),
-        version=_dequantize_version,
-        micro=Support(),
-        scratch=4,
-        exact=True,
-    )
-DEFINITIONS = [QUANTIZE, DEQUANTIZE,
+    "DEQUANTIZE",
+    _infer_dequantize,
+    _prepare_dequantize,
+    ("FLOAT16", *_STORED),
+    version=_dequantize_version,
+    micro=Support(),
+    scratch=4,
+    exact=True,
+)
+DEFINITIONS = [
+    QUANTIZE,
+    DEQUANTIZE,
     Definition(
         "DENSIFY",
         _infer_densify,

@@ -1,18 +1,23 @@
 """TRANSPOSE_CONV, and MediaPipe's custom form of it."""
 
 import struct
+from collections.abc import Iterator
 from random import Random
 from typing import Any
 
 from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry
 from chef.kernels.weighted import products
+from chef.model.dtypes import TypeName
 from chef.ops.definition import Definition
 from chef.ops.definitions._convolutions import (
     checked_operands,
+    circle_support,
     convolution_scheme,
     draw_transposed_windows,
     for_each_cell,
+    litert_support,
+    micro_support,
     padding_numbers,
     planar_geometry,
     requested_shape,
@@ -28,13 +33,32 @@ from chef.ops.definitions._weighted import (
     states_bias_type,
     weighted_kernel,
 )
+from chef.ops.definitions._weighted_demands import (
+    Pairing,
+    layer_advice,
+    stated_bias_type,
+    symmetric_bias,
+    symmetric_weights,
+)
 from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BIAS, INPUT, Operand, Role, learned
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, refuses
 from chef.ops.versioning import first
 
 _LAYOUT = Layout(input=2, bias=3)
+_LITERT: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing((*FLOAT, "INT8"), FLOAT),
+    "INT8": Pairing(("INT8",), ("INT32",)),
+    "UINT8": Pairing(("UINT8",), ("INT32",)),
+    "INT16": Pairing(("INT8",), ("INT64", "INT32")),
+}
+_MICRO: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing(FLOAT, FLOAT, checks_bias=False),
+    "INT8": Pairing(("INT8",), ("INT32",), checks_bias=False),
+    "INT16": Pairing(("INT8",), ("INT64", "INT16"), checks_bias=False),
+}
+
 # MediaPipe stores a C struct: the padding, then the strides across and down.
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
 _MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
@@ -59,19 +83,21 @@ def _geometry(node: Node) -> Geometry:
     return planar_geometry(node.options.values(), node.output().shape, node.input(1).shape, 0)
 
 
-def _scheme(node: Node) -> Scheme:
-    scheme = convolution_scheme(node, _LAYOUT)
-    if node.arithmetic.rules == "micro" and node.input(_LAYOUT.input).type == "INT16":
-        return scheme._replace(rounding="wide", sum_bits=64)
-    return scheme
-
-
 def _prepare(node: Node) -> Kernel:
-    return weighted_kernel(node, _scheme(node), products.transposed_convolution(_geometry(node)))
+    return weighted_kernel(
+        node, convolution_scheme(node, _LAYOUT), products.transposed_convolution(_geometry(node))
+    )
 
 
 def _numbers(node: Node) -> dict[str, Any]:
-    return padding_numbers(_geometry(node)) | layer_numbers(node, _scheme(node))
+    return padding_numbers(_geometry(node)) | layer_numbers(node, convolution_scheme(node, _LAYOUT))
+
+
+def _leads_back(node: Node) -> Iterator[Objection]:
+    found, wanted = node.input(_LAYOUT.input).shape[1:3], _geometry(node).output_shape[1:3]
+    if found != wanted:
+        rule = f"needs an input of {list(wanted)} cells for the output size"
+        yield refuses(node, "shape", f"{rule} {list(node.output().shape)}, not {list(found)}")
 
 
 def _version(node: Node) -> int:
@@ -134,7 +160,17 @@ DEFINITIONS = [
         quantizing=WEIGHTED,
         version=_version,
         draw=_draw,
-        micro=Support(),
+        litert=litert_support(
+            _LAYOUT,
+            _LITERT,
+            _leads_back,
+            symmetric_weights(_LAYOUT, ignored=("INT8", "INT16", *FLOAT)),
+            symmetric_bias(_LAYOUT, ("INT8", "INT16")),
+            stated_bias_type(_LAYOUT),
+        ),
+        micro=micro_support(_LAYOUT, _MICRO),
+        circle=circle_support(_LAYOUT),
+        advise=layer_advice(_LAYOUT),
         kernel_numbers=_numbers,
         multiply_adds=for_each_cell(lambda node: node.input(2)),
         scratch=40,
