@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from chef.transforms.builder import Builder
     from chef.transforms.convert import convert
     from chef.transforms.extract import extract
+    from chef.transforms.quantize import quantize
     from chef.verification.verify import verify
 
 # Imported on first use, so that `--help` and the pytest plugin load nothing heavy.
@@ -40,6 +41,7 @@ _HOMES = {
     "chef.transforms.convert": "convert",
     "chef.reports.diff": "diff",
     "chef.transforms.extract": "extract",
+    "chef.transforms.quantize": "quantize",
     "chef.reports.summary": "info",
     "chef.fixtures.folder": "make_fixtures",
     "chef.fixtures.suite": "load_suite",
@@ -78,6 +80,7 @@ __all__ = [
     "load_suite",
     "make_fixtures",
     "open_runtime",
+    "quantize",
     "save",
     "to_bytes",
     "to_recipe",

@@ -7,12 +7,13 @@ from chef.analysis.computed_values import ComputedValues
 from chef.analysis.structure import indices_fit
 from chef.arrays import Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
-from chef.model import Graph, Model, Operator
+from chef.model import Graph, Model, Operator, Quantization, Tensor
 from chef.ops.arithmetic import Arithmetic, arithmetic_for
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
 from chef.ops.registry import Lookup, definition_of
 from chef.ops.settings import Settings
+from chef.ops.specification import QUANTIZED
 
 # Dynamic dimensions are found by scaling them and seeing which outputs follow. The factors are
 # large enough to show through any stride, and divisible by the usual block sizes.
@@ -132,16 +133,19 @@ def complete(
     graph: Graph,
     gaps: Mapping[int, tuple[bool, bool]],
     before: Callable[[int, Node], None] | None = None,
+    unscaled: list[Tensor] | None = None,
 ) -> Iterator[tuple[int, Operator | None, ChefError | None]]:
     """Give the tensors in `gaps` their shapes, and their type and quantization where flagged.
 
     Yields each tensor that stays open, with its operator and the cause; but not those that stay
     open only because an earlier one did. `before` gets each operator that is about to be
-    inferred, with its position.
+    inferred, with its position. With `unscaled`, an output that needs a scale which does not follow
+    from its operator gets a provisional one, and is added to that list.
     """
     shapes = GraphShapes(model, graph)
     left = dict(gaps)
     failed: set[int] = set()
+    provisional: set[int] = set()
     for index, (needs_type, _) in gaps.items():
         if needs_type:
             shapes.specs[index] = None
@@ -170,12 +174,29 @@ def complete(
                 needs_type, needs_quant = flags[index]
                 tensor.type = spec.type if needs_type else tensor.type
                 tensor.quant = copy.copy(spec.quant) if needs_quant else tensor.quant
+                is_open = needs_quant and _scale_is_open(graph, operator, spec, provisional)
+                if is_open and unscaled is not None:
+                    tensor.quant = Quantization(1, 0)
+                    provisional.add(index)
+                    unscaled.append(tensor)
                 tensor.shape, tensor.shape_signature = tuple(spec.shape), signature
             elif not spec.load or (tensor.type, tensor.shape or ()) != spec[:2]:
                 continue
             shapes.learn(index, Spec(tensor.type, spec.shape, tensor.quant, spec.load), signature)
     for index in left:
         yield index, None, None
+
+
+def _scale_is_open(graph: Graph, operator: Operator, output: Spec, provisional: set[int]) -> bool:
+    if output.type not in QUANTIZED:
+        return False
+    if output.quant is not None:
+        sources = provisional.intersection(operator.inputs)
+        return any(graph.tensors[index].quant is output.quant for index in sources)
+    definition = definition_of(operator)
+    if definition is None or definition.quantizing is None:
+        return False
+    return graph.tensors[operator.inputs[definition.main_input]].scaling is not None
 
 
 def _scaled(spec: Spec, axes: Sequence[int], run: int) -> Spec:

@@ -1,0 +1,1 @@
+"""The parts of quantizing a float model: schemes, calibration, codings and constants."""

@@ -1,0 +1,162 @@
+"""Weights, biases and other constants in their stored types."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from chef.arrays import Array
+from chef.errors import ChefError, quoted
+from chef.model import Graph, Model, Operator, Quantization, Tensor
+from chef.ops.arithmetic import arithmetic_for
+from chef.ops.definition import KERNEL_ERRORS, Definition
+from chef.ops.node import Node, Spec
+from chef.ops.operands import Role
+from chef.transforms.quantizing.schemes import Scheme, coding_for, limits_of, span_of, to_stored
+
+
+def is_float_constant(tensor: Tensor) -> bool:
+    return tensor.type == "FLOAT32" and tensor.buffer is not None and tensor.sparsity is None
+
+
+def stated_coding(tensor: Tensor, type: str, symmetric: bool = False) -> Quantization | None:
+    """What the tensor says of itself: a scale, or else a min and a max."""
+    quant = copy.copy(tensor.quant)
+    if quant is not None and quant.scale.size:
+        if not quant.zero_point.size:
+            quant.zero_point = np.zeros(quant.scale.size, np.int64)
+        return quant
+    if quant is not None and quant.min.size == quant.max.size == 1:
+        coding = coding_for(span_of(np.concatenate([quant.min, quant.max])), type, symmetric)
+        quant.scale, quant.zero_point = coding.scale, coding.zero_point
+        return quant
+    return None
+
+
+class Constants:
+    """Gives operators stored forms of their constants. One that serves in several is copied."""
+
+    def __init__(self, model: Model, graph: Graph, scheme: Scheme) -> None:
+        self._model, self._graph, self._scheme = model, graph, scheme
+        self._uses: list[tuple[Operator, int, Tensor]] = []
+
+    def store(
+        self, operator: Operator, definition: Definition, shared: Quantization | None
+    ) -> None:
+        """The operator's other operands have their codings; `shared` is the one they all have."""
+        node = Node.declared(self._model, self._graph, operator)
+        found: dict[Role | None, int] = {}
+        for position, index in enumerate(operator.inputs):
+            operand = definition.operand(position)
+            if index < 0 or operand is None or not is_float_constant(self._graph.tensors[index]):
+                continue
+            if operand.channel_axis or operand.role is Role.BIAS:
+                found[operand.role] = position
+            elif type := self._scheme.activations:
+                tensor, symmetric = self._graph.tensors[index], bool(definition.multiply_adds)
+                quant = stated_coding(tensor, type, symmetric) or shared
+                quant = quant or coding_for(span_of(_values(tensor)), type, symmetric)
+                self._use(node, position, _stored(tensor, type, quant))
+        if Role.WEIGHT in found:
+            self._store_layer(node, definition, found[Role.WEIGHT], found.get(Role.BIAS))
+
+    def finish(self) -> None:
+        """A constant changes in place for its first form, unless something still needs floats."""
+        graph = self._graph
+        changed = {(operator, position) for operator, position, _ in self._uses}
+        taken = {*graph.inputs, *graph.outputs}
+        for operator in graph.operators:
+            taken.update(i for at, i in enumerate(operator.inputs) if (operator, at) not in changed)
+        forms: dict[object, int] = {}
+        for operator, position, stored in self._uses:
+            index, quant = operator.inputs[position], stored.quant
+            assert quant is not None
+            vectors = quant.scale.tobytes(), quant.zero_point.tobytes()
+            form = index, stored.type, quant.quantized_dimension, *vectors
+            if form not in forms and index in taken:
+                stored.name = stored.name and f"{stored.name}/{len(graph.tensors)}"
+                forms[form] = len(graph.tensors)
+                graph.tensors.append(stored)
+            elif form not in forms:
+                tensor = graph.tensors[index]
+                tensor.type, tensor.quant, tensor.buffer = stored.type, stored.quant, stored.buffer
+                forms[form] = index
+                taken.add(index)
+            operator.inputs[position] = forms[form]
+
+    def _store_layer(
+        self, node: Node, definition: Definition, at: int, bias_at: int | None
+    ) -> None:
+        """In the first form that the runtime takes: not every layer has int4 weights, say."""
+        tensors, operands = self._graph.tensors, node.operator.inputs
+        weights, operand = tensors[operands[at]], definition.inputs[at]
+        assert operand.channel_axis is not None
+        x = tensors[operands[definition.main_input]].scaling if self._scheme.activations else None
+        bias = tensors[operands[bias_at]] if x and bias_at is not None else None
+        uses, options = len(self._uses), list(self._weight_forms())
+        for type, per_channel in options:
+            del self._uses[uses:]
+            quant = stated_coding(weights, type, symmetric=True)
+            if quant is None:
+                axis = operand.channel_axis(node) if per_channel else None
+                quant = _weights_coding(_values(weights), type, axis)
+                if x and bias:
+                    quant.scale = self._roomy(quant.scale, _values(bias), float(x.scale[0]))
+            self._use(node, at, _stored(weights, type, quant))
+            if x and bias and bias_at is not None:
+                product = Quantization(x.scale[0] * quant.scale, [0] * quant.scale.size)
+                coding = bias.scaling and stated_coding(bias, self._scheme.bias)
+                self._use(node, bias_at, _stored(bias, self._scheme.bias, coding or product))
+            if _is_taken(node, definition):
+                return
+        if not self._scheme.activations:
+            del self._uses[uses:]
+
+    def _weight_forms(self) -> Iterator[tuple[str, bool]]:
+        scheme = self._scheme
+        for type in dict.fromkeys([scheme.weights, scheme.weights.replace("4", "8")]):
+            yield from ((type, each) for each in dict.fromkeys([scheme.per_channel, False]))
+
+    def _roomy(self, scales: Array, bias: Array, input_scale: float) -> Array:
+        """Tiny weights would give the bias a scale at which it overflows."""
+        needed = np.abs(np.nan_to_num(bias.reshape(-1))) / (input_scale * 2**29 or 1)
+        least = needed if needed.size == scales.size else needed.max(initial=0)
+        return np.asarray(np.maximum(scales, least))
+
+    def _use(self, node: Node, position: int, stored: Tensor) -> None:
+        self._uses.append((node.operator, position, stored))
+        node.inputs = [*node.inputs[:position], Spec.of(stored), *node.inputs[position + 1 :]]
+
+
+def _is_taken(node: Node, definition: Definition) -> bool:
+    node.settings = node.settings._replace(arithmetic=arithmetic_for(None, node.model.format))
+    try:
+        return not any(objection.severity == "error" for objection in definition.objections(node))
+    except KERNEL_ERRORS:
+        return False
+
+
+def _weights_coding(values: Array, type: str, axis: int | None) -> Quantization:
+    """Signed weights are symmetric, and leave their lowest value unused."""
+    if axis is None or not values.size:
+        return coding_for(span_of(values), type, symmetric=True)
+    axis %= values.ndim
+    others = tuple(other for other in range(values.ndim) if other != axis)
+    peaks = np.abs(np.nan_to_num(values)).max(axis=others)
+    scales = np.where(peaks > 0, peaks, peaks.max() or 1) / np.float32(limits_of(type)[1])
+    return Quantization(scales, [0] * scales.size, axis)
+
+
+def _values(tensor: Tensor) -> Array:
+    values = tensor.data
+    assert values is not None
+    return values
+
+
+def _stored(tensor: Tensor, type: str, quant: Quantization) -> Tensor:
+    result = Tensor(tensor.name, type, quant=copy.copy(quant))
+    try:
+        result.data = to_stored(_values(tensor), quant, type)
+    except ChefError as error:
+        raise ChefError(f"{quoted(tensor.name)}: {error}") from None
+    return result
