@@ -40,11 +40,11 @@ def unsupported(model: Model) -> list[str]:
 class Interpreter:
     """Runs a model's first graph, or the one that the signature with the key `signature` names.
 
-    `threads` defaults to the cores that the process may use, and `arithmetic` to the usual one of
-    the model's format. `max_bytes` limits the memory of a run, and `max_iterations` the work of
-    its loops and calls. `seed` is for random operators that have none of their own. `definitions`
-    add operators, or replace ours. Variables persist from run to run, until `reset`, and all
-    signatures share them.
+    `threads` counts BLAS's too, and defaults to the cores that the process may use. `arithmetic`
+    defaults to the usual one of the model's format. `max_bytes` limits the memory of a run, and
+    `max_iterations` the work of its loops and calls. `seed` is for random operators that have none
+    of their own. `definitions` add operators, or replace ours. Variables persist from run to run,
+    until `reset`, and all signatures share them.
     """
 
     _dry = False
@@ -72,6 +72,7 @@ class Interpreter:
             _at_least(0, "max_iterations", max_iterations),
             seed,
             self._session,
+            blas_threads=threads and int(threads),
         )
         if not model.graphs:
             raise located(model, (), "the model has no graph to run", "no-graph")
@@ -94,7 +95,7 @@ class Interpreter:
     def run(self, inputs: Sequence[Any], signature: str | None = None) -> list[Array]: ...
     def run(self, inputs: Inputs, signature: str | None = None) -> list[Array] | dict[str, Array]:
         """A list in graph order gives a list; a dictionary by name gives a dictionary."""
-        entry = self._entry(signature)
+        entry = self._usual if signature is None else self._entry(signature)
         if isinstance(inputs, (list, tuple)):
             return self._results(entry, inputs, entry.graph.outputs, keep=False)
         try:

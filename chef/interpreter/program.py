@@ -51,7 +51,7 @@ class Program:
         self.unsupported: list[str] = []
         self.faults: list[BaseException] = []
         # The last slot stays None: it is what the index -1, an input left out, finds.
-        self._fixed: list[Array | None] = [None] * (len(graph.tensors) + 1)
+        self._fixed: list[Any] = [None] * (len(graph.tensors) + 1)
         self._starts: dict[int, Array] = {}
         self._variables: dict[int, Array] = {}
         self._steps: list[Step] = []
@@ -61,6 +61,11 @@ class Program:
         self._unsure: set[int] = set()
         self._compressed = compressed_tensors(model)
         self._given = set(graph.inputs)
+        # Tensors whose shape may change while the graph's inputs keep theirs.
+        self._from_state: set[int] = set()
+        # How the last run began, if it ended well; and the work of its steps.
+        self._last_start: object = None
+        self._work = 0
         self.unranked = unranked_inputs(model, number)
         for index in graph.inputs:
             is_open = index in self.unranked or -1 in accepted_shape(graph.tensors[index])
@@ -81,8 +86,7 @@ class Program:
         values = self.run(inputs, held)
         session.held_bytes = held
         if self._number in session.called:
-            steps = sum([step.plan.work for step in self._steps if step.plan])
-            session.iterations += max(_LEAST_CALL, steps / _STEPS_AN_ITERATION)
+            session.iterations += max(_LEAST_CALL, self._work / _STEPS_AN_ITERATION)
             if session.iterations > (limit := self._settings.max_iterations):
                 problem = f"loops and calls still run at the limit of {limit:,} iterations"
                 raise LimitError(f"{problem} (max_iterations)", "iteration-limit")
@@ -96,20 +100,33 @@ class Program:
             values[index] = value
         for index, value in zip(self.graph.inputs, inputs):
             values[index] = value
-        session = self._session
-        for step in self._steps:
-            session.held_bytes = held
-            try:
-                results = step.run([values[index] for index in step.inputs], held)
-            except KERNEL_ERRORS as error:
-                raise step.failure(error) from error
-            for index, value in zip(step.targets, results):
-                values[index] = value
-                held += value.nbytes
-            if not keep:
-                for index in step.frees:
-                    held -= values[index].nbytes
+        # While all goes as in the last run, its kernels hold, and so does its count of memory.
+        start = held, keep, [value.shape for value in inputs]
+        changed, self._last_start = start != self._last_start, None
+        try:
+            for step in self._steps:
+                arguments = step.fetch(values)
+                if changed or step.watchful:
+                    if changed:
+                        step.held = held
+                    self._session.held_bytes = step.held
+                    changed |= step.ready(arguments)
+                results = step.kernel(*arguments)
+                if type(results) is np.ndarray:
+                    values[step.targets[0]] = results
+                else:
+                    step.store(results, values)
+                frees = () if keep else step.frees
+                if changed:
+                    held = step.held + sum([values[index].nbytes for index in step.targets])
+                    held -= sum([values[index].nbytes for index in frees])
+                for index in frees:
                     values[index] = None
+        except KERNEL_ERRORS as error:
+            raise step.failure(error) from error
+        if changed:
+            self._work = sum([step.plan.work for step in self._steps if step.plan])
+        self._last_start = start
         for index in self._variables:
             self._variables[index] = frozen(values[index].copy())
         return values
@@ -138,7 +155,16 @@ class Program:
         if (missing := missing_kernel(graph, operator, definition)) or definition is None:
             self.unsupported.append(missing or operator.label)
             return
-        step = Step(self._model, (self._number, position), definition, self._settings, self._fixed)
+        step = Step(
+            self._model,
+            (self._number, position),
+            definition,
+            self._settings,
+            self._fixed,
+            follows_state=not self._from_state.isdisjoint(operator.inputs),
+        )
+        if definition.stateful:
+            self._from_state.update(operator.outputs)
         sure = self._unsure.isdisjoint(operator.inputs)
         try:
             if self._prepare(step, sure):
@@ -170,9 +196,11 @@ class Program:
             or (self._dry and plan.work > 1)
         ):
             return False
-        results = step.run([self._fixed[index] for index in step.inputs], self._session.fixed_bytes)
-        for index, value in zip(outputs, results):
-            self._fixed[index] = frozen(value)
+        arguments, step.held = step.fetch(self._fixed), self._session.fixed_bytes
+        step.ready(arguments)
+        step.store(step.kernel(*arguments), self._fixed)
+        for index in outputs:
+            value = self._fixed[index] = frozen(self._fixed[index])
             self._session.fixed_bytes += value.nbytes
         return True
 
@@ -194,6 +222,7 @@ class Program:
         self._shapes[index] = value.shape
         if tensor.is_variable:
             self._starts[index] = value
+            self._from_state.add(index)
             self.computed.append(index)
         else:
             self._fixed[index] = value

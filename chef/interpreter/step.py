@@ -1,7 +1,8 @@
 """One operator of a running graph, and the kernel last prepared for it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from chef.analysis.structure import tensor_name
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.interpreter.faults import located, refusal
-from chef.model import Model, Tensor, dtypes
+from chef.kernels.threads import with_blas_threads
+from chef.model import Model, dtypes
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec, ValueNeededError
 from chef.ops.settings import Settings, frozen
@@ -20,12 +22,13 @@ from chef.ops.support import MISREAD, Kernel
 # A step of a small graph takes about as long as this many values, or multiply-adds, do.
 _VALUES_A_STEP = 1 << 10
 _MULTIPLY_ADDS_A_STEP = 1 << 17
+# BLAS keeps to one thread for less work than this, in steps, so there is nothing to govern.
+_LEAST_THREADED_WORK = 5
 
 
 class Plan(NamedTuple):
-    """A kernel, and the input shapes and run-time values for which it holds."""
+    """The input shapes and run-time values for which a kernel holds, and what it costs."""
 
-    kernel: Kernel
     input_shapes: list[Shape | None]
     watched: tuple[tuple[int, bytes], ...]
     output_shapes: list[Shape]
@@ -41,11 +44,16 @@ def size_in_bytes(type: dtypes.TypeName, shape: Sequence[int]) -> int:
 
 
 class Step:
-    """`fixed` is the graph's table of values that no run changes; `frees` die with this step."""
+    """`fixed` is the graph's table of values that no run changes; `frees` die with this step.
+
+    A run calls `kernel` on what `fetch` takes from its table of values. It need not call `ready`
+    first if all before has gone as in the last run, unless the step is `watchful`.
+    """
 
     __slots__ = (
-        *("_fixed", "_model", "_place", "_settings"),
-        *("frees", "inputs", "operator", "plan", "definition", "targets"),
+        *("_fixed", "_follows_state", "_model", "_place", "_settings"),
+        *("definition", "fetch", "frees", "held", "inputs", "kernel", "operator", "plan"),
+        *("targets", "watchful"),
     )
 
     def __init__(
@@ -55,61 +63,74 @@ class Step:
         definition: Definition,
         settings: Settings,
         fixed: list[Array | None],
+        *,
+        follows_state: bool,
     ) -> None:
         self._model, self._place, self._settings, self._fixed = model, place, settings, fixed
         self.operator = model.graphs[place[0]].operators[place[1]]
         self.definition = definition
-        self.inputs = self.operator.inputs
-        updated = [self.inputs[p] for p in definition.updates if p < len(self.inputs)]
-        self.targets = self.operator.outputs + updated
+        self.inputs = inputs = self.operator.inputs
+        self.fetch = _fetcher(inputs)
+        # The outputs, then the inputs that the operator updates.
+        self.targets = self.operator.outputs + [
+            inputs[p] for p in definition.updates if p < len(inputs)
+        ]
+        self.watchful = self._follows_state = follows_state or definition.stateful
         self.frees: list[int] = []
+        # The bytes that the last run held when it came here.
+        self.held = 0
         self.plan: Plan | None = None
+        self.kernel: Kernel
 
-    def run(self, arguments: list[Any], held_bytes: int) -> list[Array]:
-        """The outputs, then the new values of the inputs that the operator updates."""
+    def ready(self, arguments: Sequence[Any]) -> bool:
+        """Makes `kernel` suit the arguments, and says whether that took a new one."""
         shapes = [None if argument is None else argument.shape for argument in arguments]
-        plan = self.plan
+        plan = last = self.plan
         if (
             plan is None
             or plan.input_shapes != shapes
             or (plan.watched and any(arguments[p].tobytes() != raw for p, raw in plan.watched))
         ):
             plan = self.prepare(shapes, arguments)
-        self._settings.require_memory(held_bytes + plan.bytes)
-        results = plan.kernel(*arguments)
-        if type(results) is np.ndarray:
-            return [results]
-        if isinstance(results, (list, tuple)):
-            return [np.asarray(result) for result in results]
-        return [np.asarray(results)]
+        self._settings.require_memory(self.held + plan.bytes)
+        return plan is not last
 
-    def prepare(self, shapes: list[Shape | None], arguments: list[Any] | None = None) -> Plan:
+    def store(self, results: Any, values: list[Any]) -> None:
+        """Puts what the kernel gave into a table of values."""
+        several = isinstance(results, (list, tuple))
+        for index, result in zip(self.targets, results if several else [results]):
+            values[index] = np.asarray(result)
+
+    def prepare(self, shapes: list[Shape | None], arguments: Sequence[Any] | None = None) -> Plan:
         """Without `arguments`, a definition that needs a run-time value raises ValueNeededError."""
         graph = self._model.graphs[self._place[0]]
-        values = [self._fixed[index] for index in self.inputs]
-        declared = [graph.tensors[index] for index in self.operator.outputs]
+        tensors, values = graph.tensors, list(self.fetch(self._fixed))
         watched: list[tuple[int, bytes]] = []
         while True:
             inputs = [
-                None if shape is None else _spec(graph.tensors[index], shape, value)
+                None
+                if shape is None
+                else Spec(tensors[index].type, shape, tensors[index].quant, _loader(value))
                 for index, shape, value in zip(self.inputs, shapes, values)
             ]
-            node = Node(
-                self._model, graph, self.operator, inputs, [*map(Spec.of, declared)], self._settings
-            )
+            declared = [Spec.of(tensors[index]) for index in self.operator.outputs]
+            node = Node(self._model, graph, self.operator, inputs, declared, self._settings)
             try:
                 size, work = self._validate(node)
                 kernel = self.definition.kernel(node)
+                break
             except ValueNeededError as error:
                 if arguments is None or values[error.position] is not None:
                     raise
                 # The kernel may keep the value, and the caller may then change its own array.
                 value = values[error.position] = frozen(arguments[error.position].copy())
                 watched.append((error.position, value.tobytes()))
-            else:
-                results = [spec.shape for spec in node.outputs if spec]
-                self.plan = Plan(kernel, shapes, tuple(watched), results, size, work)
-                return self.plan
+        if self._settings.blas_threads and work >= _LEAST_THREADED_WORK:
+            kernel = with_blas_threads(self._settings.blas_threads, kernel)
+        self.kernel, self.watchful = kernel, self._follows_state or bool(watched)
+        results = [spec.shape for spec in node.outputs if spec]
+        self.plan = Plan(shapes, tuple(watched), results, size, work)
+        return self.plan
 
     def _validate(self, node: Node) -> tuple[int, int]:
         """Gives the node's outputs their inferred shapes; returns its bytes and its work."""
@@ -147,5 +168,12 @@ class Step:
         return located(self._model, path, message, getattr(error, "code", "invalid-operator"))
 
 
-def _spec(tensor: Tensor, shape: Shape, value: Array | None) -> Spec:
-    return Spec(tensor.type, shape, tensor.quant, None if value is None else lambda: value)
+def _loader(value: Array | None) -> Callable[[], Array] | None:
+    return None if value is None else lambda: value
+
+
+def _fetcher(indices: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(indices) > 1:
+        return itemgetter(*indices)
+    # With one index, itemgetter would give the item itself.
+    return itemgetter(slice(indices[0], indices[0] + 1 or None) if indices else slice(0))

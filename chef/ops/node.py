@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from chef.arrays import Array, Shape
 from chef.errors import InvalidError, UnsupportedError
-from chef.limits import MAX_ITERATIONS as MAX_ITERATIONS
 from chef.model import Graph, Model, Operator, Options, Quantization, Tensor, flex
 from chef.model.dtypes import TypeName
 from chef.ops.arithmetic import Arithmetic

@@ -34,6 +34,8 @@ class Settings(NamedTuple):
     # For random operators that have no seeds of their own.
     seed: int = 0
     session: Session | None = None
+    # None leaves BLAS as the process has it.
+    blas_threads: int | None = None
 
     @property
     def shared(self) -> Session:
