@@ -26,14 +26,19 @@ class Arithmetic(NamedTuple):
 
 LITERT = Arithmetic("litert", "LiteRT", "litert", release=1)
 OLDER_LITERT = Arithmetic("litert-2.3", "LiteRT 2.3", "litert", 0, float32_multipliers=True)
+NEWER_LITERT = Arithmetic("litert-2.5", "LiteRT 2.5", "litert", 2)
 MICRO = Arithmetic("tflm", "TFLite Micro", "micro")
 SINGLE_ROUNDING_MICRO = MICRO._replace(name="tflm-single-rounding", single_rounding=True)
 CIRCLE = Arithmetic("circle", "Circle", "circle")
 
-ARITHMETICS = {
-    **{a.name: a for a in (LITERT, OLDER_LITERT, MICRO, SINGLE_ROUNDING_MICRO, CIRCLE)},
-    "tensorflow": OLDER_LITERT,
-}
+_ALL = (LITERT, OLDER_LITERT, NEWER_LITERT, MICRO, SINGLE_ROUNDING_MICRO, CIRCLE)
+ARITHMETICS = {arithmetic.name: arithmetic for arithmetic in _ALL} | {"tensorflow": OLDER_LITERT}
+
+
+def litert_release(version: str) -> Arithmetic:
+    """The arithmetic that comes nearest to a release of LiteRT, such as "2.4.1"."""
+    number = tuple(map(int, version.split(".")[:2]))
+    return OLDER_LITERT if number < (2, 4) else LITERT if number == (2, 4) else NEWER_LITERT
 
 
 def arithmetic_for(choice: Arithmetic | str | None, format: str | None = None) -> Arithmetic:

@@ -28,10 +28,10 @@ class Versions(NamedTuple):
 def known_versions() -> dict[str, Versions]:
     path = os.path.join(os.path.dirname(schema.__file__), "versions.tsv")
     with open(path, encoding="utf-8") as file:
-        rows = [line.split() for line in file if not line.startswith("#")]
+        rows = [line.split("\t") for line in file if not line.startswith("#")]
     return {
-        name: Versions(int(lowest), (int(older), int(newer)), tuple(releases))
-        for name, lowest, older, newer, *releases in rows
+        name: Versions(int(lowest), tuple(map(int, highest)), tuple(releases.split()))
+        for name, lowest, *highest, releases in rows
     }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import chef
+from chef.ops.arithmetic import litert_release
 from chef.ops.versions import oldest_runtime
 from chef.runtimes.protocol import Call, RuntimeFaultError
 
@@ -84,3 +85,16 @@ def test_the_command(tflchef):
     assert (
         result.exit_code == 0 and "runtime-version" in result.stderr and "y: int8" in result.stdout
     )
+
+
+@pytest.mark.parametrize(
+    ("release", "highest"), [("2.2.0", 2), ("2.4.1", 2), ("2.5.1", 3), ("2.10.0.dev1", 3)]
+)
+def test_each_release_of_litert_loads_its_own_versions(release, highest):
+    builder = chef.Builder()
+    x = builder.input("x", "FLOAT32", [2])
+    builder.output(*builder.operator("SUM", [x, np.int32(0)], version=highest))
+    assert chef.check(builder.model, litert_release(release)) == []
+    builder.graph.operators[0].version += 1
+    (finding,) = chef.check(builder.model, litert_release(release))
+    assert finding.code == "runtime-version"

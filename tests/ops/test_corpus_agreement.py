@@ -58,7 +58,7 @@ def test_generated_networks_agree_with_tflite_micro(seed):
 def test_generated_networks_agree_with_litert(seed, type):
     content = network(seed, quantized=type == "INT8")
     x = random_values(np.random.default_rng(seed), type, (1, 12, 12, 3))
-    assert chef.check(content) == []
+    assert {finding.code for finding in chef.check(content)} <= {"low-version"}
     ours = chef.Interpreter(chef.load(content)).run([x])
     for got, expected in zip(ours, run_litert(content, [x]), strict=True):
         assert len(np.unique(expected)) > 3

@@ -1,22 +1,30 @@
 """LiteRT's three sets of kernels."""
 
+import contextlib
 import functools
 from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
+from chef.ops.arithmetic import litert_release
 from chef.runtimes.agreement import OPTIMIZED
 from chef.runtimes.protocol import Call, Job, Runtime, Session
 
 
 class Litert(Runtime):
     name, title = "litert", "LiteRT"
-    arithmetic, format = "litert", "tflite"
+    format = "tflite"
     # It gives bfloat16 values only once ml_dtypes is loaded.
     package, modules = "ai-edge-litert", ("ai_edge_litert.interpreter", "ml_dtypes")
     runs_any_graph = True
     resolver = "BUILTIN_REF"
+
+    def __init__(self) -> None:
+        with contextlib.suppress(ImportError):  # reported when the runtime is opened
+            from ai_edge_litert import __version__
+
+            self.arithmetic = litert_release(__version__).name
 
     def load(self, job: Job) -> Session:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
