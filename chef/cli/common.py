@@ -266,8 +266,8 @@ inputs_option = click.option(
     "-i",
     "--input",
     "inputs",
-    metavar="IN.npz|IN.npy...",
+    metavar="INPUT...",
     multiple=True,
     type=FILE,
-    help="The model's inputs: one .npz by name, or an .npy for each.  [default: seeded values]",
+    help="The model's inputs: one .npz by name, or an .npy or .bin for each.  [default: seeded]",
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +16,9 @@ from chef.ops.arithmetic import ARITHMETICS
 
 if TYPE_CHECKING:
     from chef.arrays import Array
+    from chef.model import Graph, Tensor
+
+    _Results = list[tuple[int, Array]]
 
 _PRINTED_VALUES = 200
 
@@ -40,7 +44,13 @@ arithmetic_option = click.option(
 )
 @click.argument("file", type=FILE)
 @common.inputs_option
-@click.option("-o", "--output", metavar="OUT.npz", type=FILE, help="Save instead of printing.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT",
+    type=FILE,
+    help="Save instead of printing: to an .npz, one output to a .bin or .npy, or to FOLDER/.",
+)
 @click.option("--all", "everything", is_flag=True, help="Give the inputs and inner tensors too.")
 @click.option("--signature", metavar="KEY", help="Run this signature, and use its names.")
 @arithmetic_option
@@ -62,14 +72,16 @@ def run(
     if threads:
         common.limit_blas_threads(threads)
     from chef.analysis.validator import blocking
-    from chef.interpreter.inputs import input_tensors, inputs_from_files, seeded_inputs
+    from chef.interpreter.input_files import read_inputs
+    from chef.interpreter.inputs import seeded_inputs
     from chef.interpreter.interpreter import Interpreter
     from chef.model.labels import unique_names
     from chef.reports.check import check
     from chef.values.array_files import write_npz
 
-    if output and not output.lower().endswith(".npz"):
-        raise click.UsageError("the output's extension must be .npz")
+    is_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
+    if output is not None and not (is_folder or output.lower().endswith((".npz", ".npy", ".bin"))):
+        raise click.UsageError("end the output in .npz, .npy or .bin, or in / for a folder")
     model = load(file)
     findings = check(model, arithmetic)
     if blocking(findings):
@@ -86,28 +98,60 @@ def run(
         max_iterations=max_iterations,
     )
     graph = interpreter.graph
-    labels = unique_names(graph.tensors)
-    public = {
-        index: name
-        for entry in model.signatures
-        if model.graphs[entry.graph] is graph and signature in (None, entry.key)
-        for name, index in (*entry.inputs, *entry.outputs)
-    }
     if inputs:
-        names = [(labels[index], public.get(index)) for index in graph.inputs]
-        values = inputs_from_files(inputs, input_tensors(graph), names)
+        values = read_inputs(inputs, model, model.graphs.index(graph))
     else:
-        values = seeded_inputs(graph, load.seed, load.max_bytes)
+        values = seeded_inputs(graph, load.seed, load.max_bytes, model=model)
+    labels = unique_names(graph.tensors)
     if everything:
-        results = {labels[index]: value for index, value in interpreter.run_all(values).items()}
+        results = list(interpreter.run_all(values).items())
     else:
-        keys = [(signature and public.get(index)) or labels[index] for index in graph.outputs]
-        results = dict(zip(keys, interpreter.run(values)))
-    if output:
-        common.write_files({output: functools.partial(write_npz, results)})
-    else:
-        for name, value in results.items():
+        results = list(zip(graph.outputs, interpreter.run(values)))
+        for entry in model.signatures:
+            for name, index in entry.outputs if signature and entry.key == signature else ():
+                if name and index in graph.outputs:
+                    labels[index] = name
+    named = {labels[index]: value for index, value in results}
+    if output is None:
+        for name, value in named.items():
             common.show(_described(name, value))
+    elif is_folder:
+        _write_folder(output, graph, results, everything)
+    elif output.lower().endswith(".npz"):
+        common.write_files({output: functools.partial(write_npz, named)})
+    else:
+        _write_one(output, graph, results)
+
+
+def _write_folder(folder: str, graph: Graph, results: _Results, by_tensor: bool) -> None:
+    """Under the names that `dumps:` reads."""
+    from chef import files
+
+    contents = {}
+    for position, (index, value) in enumerate(results):
+        stem = f"tensor{index}" if by_tensor else f"output{position}"
+        if graph.tensors[index].dtype is not None:
+            contents[os.path.join(folder, f"{stem}.bin")] = _raw(value, graph.tensors[index])
+    with files.reporting(folder):
+        os.makedirs(files.checked(folder), exist_ok=True)
+    common.write_files(contents)
+
+
+def _write_one(path: str, graph: Graph, results: _Results) -> None:
+    from chef.values.array_files import npy_pieces
+
+    if len(results) != 1:
+        problem = f"holds one tensor, but there are {len(results)}; give an .npz, or FOLDER/"
+        raise ChefError(f"{printable(path)} {problem}")
+    ((index, value),) = results
+    is_raw = path.lower().endswith(".bin")
+    common.write_files({path: _raw(value, graph.tensors[index]) if is_raw else npy_pieces(value)})
+
+
+def _raw(value: Array, tensor: Tensor) -> memoryview:
+    from chef.model import dtypes
+
+    return dtypes.encode(value, tensor.type).data
 
 
 def _described(name: str, value: Array) -> str:

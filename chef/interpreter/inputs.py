@@ -1,20 +1,18 @@
-"""Inputs for a graph: seeded ones, or the user's own files."""
+"""Inputs for a graph: seeded values that suit it."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from chef import files
 from chef.arrays import Array, Shape
-from chef.errors import ChefError, LimitError, did_you_mean, printable, quoted
+from chef.errors import ChefError, LimitError, quoted
 from chef.interpreter.input_fitting import Steering, fitted
 from chef.interpreter.input_ranges import suitable_ranges
 from chef.interpreter.input_uses import existing_inputs, input_uses
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Tensor, dtypes
 from chef.ops.operands import Range
-from chef.values import array_files, random_values
+from chef.values import random_values
 
 
 def seeded_inputs(
@@ -73,39 +71,3 @@ def _seeded(tensor: Tensor, shape: Shape, limits: Range, key: str) -> Array:
         numbers = random_values.uniform("INT32", math.prod(shape), 0, 999, key).tolist()
         return np.array([b"word%d" % number for number in numbers], object).reshape(shape)
     return random_values.uniform(tensor.type, math.prod(shape), *limits, key).reshape(shape)
-
-
-def inputs_from_files(
-    paths: Sequence[str], tensors: Sequence[Tensor], names: Sequence[Sequence[str | None]]
-) -> list[Array]:
-    """An .npy file for each input in order, or one .npz keyed by any of each one's `names`."""
-    if len(paths) == 1 and paths[0].lower().endswith(".npz"):
-        archive = array_files.Npz(paths[0], MAX_BYTES)
-        keys = _keys(archive, names)
-        arrays = [(f"{paths[0]}: {quoted(key)}", archive.array(key)) for key in keys]
-    elif len(paths) != len(tensors):
-        raise ChefError(f"the model takes {len(tensors)} input(s), but got {len(paths)} file(s)")
-    else:
-        arrays = [(path, array_files.parse_npy(files.read(path), path)) for path in paths]
-    values = []
-    for (source, array), tensor in zip(arrays, tensors):
-        try:
-            values.append(dtypes.convert(array, tensor.type))
-        except ChefError as error:
-            raise ChefError(f"{printable(source)}: input {quoted(tensor.name)}: {error}") from None
-    return values
-
-
-def _keys(archive: array_files.Npz, names: Sequence[Sequence[str | None]]) -> list[str]:
-    members = archive.members
-    keys = []
-    for position, choices in enumerate(names):
-        stored = [array_files.npz_key(name) for name in choices if name]
-        sole = list(members) if len(members) == len(names) == 1 else []
-        key = next((k for k in [*stored, f"arr_{position}", *sole] if k in members), None)
-        if key is None:
-            wanted = next(filter(None, choices), f"arr_{position}")
-            hint = did_you_mean(wanted, members) or f"; it has {quoted(list(members))}"
-            raise ChefError(f"{printable(archive.path)} has no entry {quoted(wanted)}{hint}")
-        keys.append(key)
-    return keys

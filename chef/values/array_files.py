@@ -22,6 +22,10 @@ _LONGEST_KEY = 4096
 _MAGIC = b"\x93NUMPY"
 
 
+def is_npy(data: memoryview) -> bool:
+    return data[: len(_MAGIC)] == _MAGIC
+
+
 def parse_npy(data: memoryview, name: str) -> Array:
     header = io.BytesIO(data[: 1 << 14])
     try:

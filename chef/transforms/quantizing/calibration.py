@@ -24,7 +24,8 @@ from chef.ops.node import Node, Spec
 from chef.ops.operands import Range, Role
 from chef.ops.registry import definition_of
 from chef.ops.support import Kernel
-from chef.transforms.quantizing.schemes import DEQUANTIZE, QUANTIZE, covered_by, span_of, to_real
+from chef.transforms.quantizing.schemes import DEQUANTIZE, QUANTIZE, covered_by, span_of
+from chef.values.real_units import to_real
 
 _FACTOR_BITS = 6
 _RANGE_BITS = 5

@@ -12,7 +12,8 @@ from chef.ops.arithmetic import arithmetic_for
 from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
-from chef.transforms.quantizing.schemes import Scheme, coding_for, limits_of, span_of, to_stored
+from chef.transforms.quantizing.schemes import Scheme, coding_for, span_of
+from chef.values.real_units import limits_of, to_stored
 
 
 def is_float_constant(tensor: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""The ways to quantize, and the arithmetic between real and stored values."""
+"""The ways to quantize, and the scales that cover a range of values."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from chef.errors import ChefError, did_you_mean, quoted
 from chef.model import Quantization, dtypes
 from chef.ops.definitions.quantize import DEFINITIONS
 from chef.ops.operands import Range
+from chef.values.real_units import limits_of, to_real
 
 QUANTIZE, DEQUANTIZE = DEFINITIONS[:2]
 
@@ -42,12 +43,6 @@ def scheme_named(name: object) -> Scheme | None:
     return SCHEMES.get(word)
 
 
-def limits_of(type: dtypes.TypeName) -> tuple[int, int]:
-    limits = dtypes.integer_range(type)
-    assert limits is not None
-    return limits
-
-
 def coding_for(span: Range, type: dtypes.TypeName, symmetric: bool = False) -> Quantization:
     """A scale and zero point that cover these real values, and zero."""
     (least, most), low, high = limits_of(type), min(span[0], 0), max(span[1], 0)
@@ -70,31 +65,3 @@ def span_of(values: Array) -> Range:
 def covered_by(quant: Quantization, type: dtypes.TypeName) -> Range:
     low, high = to_real(np.array(limits_of(type)), quant).tolist()
     return low, high
-
-
-def to_real(stored: Array, quant: Quantization) -> Array:
-    scale, zero_point = _aligned(quant, stored.shape)
-    return np.asarray((stored - zero_point) * scale, np.float32)
-
-
-def to_stored(real: Array, quant: Quantization, type: dtypes.TypeName) -> Array:
-    (scale, zero_point), (least, most) = _aligned(quant, real.shape), limits_of(type)
-    wide = np.float64 if most >= 2**16 else np.float32
-    with np.errstate(all="ignore"):
-        steps = np.rint(real.astype(wide, copy=False) / scale) + zero_point.astype(wide)
-        # The highest 64-bit integer rounds up as a float, and would then wrap.
-        steps = np.clip(steps, least, min(most, 2**63 - 1024))
-        return np.asarray(np.where(np.isnan(steps), zero_point, steps), dtypes.dtype_of(type))
-
-
-def _aligned(quant: Quantization, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    count, axis = quant.scale.size, quant.quantized_dimension
-    zero_point = np.resize(quant.zero_point, count)
-    if count == 1:
-        return quant.scale.reshape(()), zero_point.reshape(())
-    # A bias may name the axis of its filter's channels.
-    axis = 0 if len(shape) == 1 else axis
-    if shape[axis : axis + 1] != (count,):
-        raise ChefError(f"{count} scales do not fit axis {axis} of the shape {list(shape)}")
-    along = (count, *[1] * (len(shape) - axis - 1))
-    return quant.scale.reshape(along), zero_point.reshape(along)
