@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from chef import kernels
     from chef.analysis.reinference import infer_shapes
     from chef.fixtures.folder import make_fixtures
+    from chef.fixtures.sources import cases
     from chef.fixtures.suite import load_suite
     from chef.interpreter.interpreter import Interpreter
     from chef.model import Buffer, Graph, Model, Operator, Options, Quantization, Signature, Tensor
@@ -44,6 +45,7 @@ _HOMES = {
     "chef.transforms.quantize": "quantize",
     "chef.reports.summary": "info",
     "chef.fixtures.folder": "make_fixtures",
+    "chef.fixtures.sources": "cases",
     "chef.fixtures.suite": "load_suite",
     "chef.analysis.reinference": "infer_shapes",
     "chef.storage": "from_recipe load save to_bytes to_recipe",
@@ -68,6 +70,7 @@ __all__ = [
     "Spec",
     "Tensor",
     "Tolerance",
+    "cases",
     "check",
     "convert",
     "diff",
