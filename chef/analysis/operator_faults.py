@@ -45,12 +45,12 @@ def loading_faults(
         yield Objection("runtime-version", f"{operator.label}: {problem}")
 
 
-def version_advice(definition: Definition, node: Node) -> Iterator[Objection]:
-    if not node.arithmetic.is_format and node.operator.version < (
-        needed := definition.version(node)
-    ):
-        problem = f"it has version {node.operator.version}, but its types and options need {needed}"
-        yield advice(f"{problem}; older runtimes would load it and fail", "low-version")
+def version_advice(definition: Definition, node: Node) -> str | None:
+    operator = node.operator
+    if node.arithmetic.is_format or operator.version >= (needed := definition.version(node)):
+        return None
+    problem = f"it has version {operator.version}, but its types and options need {needed}"
+    return f"{operator.label}: {problem}; older runtimes would load it and fail"
 
 
 def type_fault(operator: Operator, output: Tensor, inferred: Spec) -> str | None:

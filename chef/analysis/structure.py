@@ -1,6 +1,6 @@
 """What must hold of a model's graphs before any operator's own definition is asked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from chef.errors import Finding, Path, Severity, quoted
 from chef.model import Graph, Model, Operator, Tensor
@@ -92,16 +92,17 @@ class _Flow:
 
     def _existing(
         self, owner: Path, side: str, indices: Iterable[int], optional: bool = False
-    ) -> Iterator[tuple[int, int]]:
+    ) -> list[tuple[int, int]]:
         """The indices that name a tensor, by slot; the others are reported."""
-        count = len(self._graph.tensors)
+        count, found = len(self._graph.tensors), []
         for slot, index in enumerate(indices):
             if 0 <= index < count:
-                yield slot, index
+                found.append((slot, index))
             elif index != -1 or not optional:
                 problem = f"there is no tensor {index}: the graph has {count}"
                 path = ("graphs", self._number, *owner, side, slot)
                 self._findings.append(Finding("error", "index-out-of-range", problem, path))
+        return found
 
     def _operands(self, position: int, operator: Operator) -> None:
         path, producers = ("operators", position), self._producers
@@ -119,7 +120,7 @@ class _Flow:
                 problem = f"is {role}, but {operator.label} writes to it"
                 self._add("warning", "produced-twice", (*path, "outputs", slot), index, problem)
         if operator.intermediates:
-            list(self._existing(path, "intermediates", operator.intermediates, optional=True))
+            self._existing(path, "intermediates", operator.intermediates, optional=True)
 
     def _require_source(self, index: int, path: Path, position: int) -> None:
         producer, tensor = self._producers.get(index, -1), self._graph.tensors[index]

@@ -1,9 +1,9 @@
 """Find what is wrong or suspicious in a model, without running it."""
 
-from collections.abc import Container, Iterable, Iterator
-from itertools import chain
+from collections.abc import Container, Hashable, Iterable, Iterator
 
 from chef.analysis.inference import GraphShapes
+from chef.analysis.likeness import Likeness
 from chef.analysis.numbered import compressed_tensors, metadata_findings, scale_findings
 from chef.analysis.operator_faults import (
     declaration_faults,
@@ -65,11 +65,18 @@ class _GraphCheck:
         self._findings: list[Finding] = []
         # Tensors whose declared shape is a placeholder, on which no shape error may rest.
         self._unsure = unranked_inputs(model, number)
+        self._likeness = Likeness(graph)
+        # For each operator that left no trace, what there is to say of its version, if anything.
+        self._plain: dict[Hashable, str | None] = {}
+        self._low_versions: dict[str, list[int]] = {}
 
     def run(self, compressed: Container[tuple[int, int]]) -> list[Finding]:
-        graph = self._graph
+        graph, sound = self._graph, set[int]()
         for index, tensor in enumerate(graph.tensors):
+            if (kind := self._likeness.kind(index)) in sound:
+                continue
             for severity, code, field, problem in tensor_faults(tensor, self._arithmetic):
+                self._likeness.set_apart(index)
                 if field == "data" and (self._number, index) in compressed:
                     self._shapes.specs[index] = Spec.of(tensor)._replace(load=None)
                     continue
@@ -80,13 +87,34 @@ class _GraphCheck:
                     self._shapes.signatures.pop(index, None)
                     if len(tensor.shape_signature or ()) != len(tensor.shape or ()):
                         self._unsure.add(index)
-        self._findings += flow_findings(self._model, self._number, self._lookup)
+            if self._likeness.kind(index) == kind:
+                sound.add(kind)
+        flow = flow_findings(self._model, self._number, self._lookup)
+        self._findings += flow
+        all_fit = all(finding.code != "index-out-of-range" for finding in flow)
+        for index in self._unsure:
+            self._likeness.set_apart(index)
         for position, operator in enumerate(graph.operators):
-            if indices_fit(graph, operator):
-                self._operator(("operators", position), operator)
+            fits = all_fit or indices_fit(graph, operator)
+            if fits and (low := self._once(position, operator)):
+                self._low_versions.setdefault(low, []).append(position)
+        for message, (first, *more) in self._low_versions.items():
+            also = f" (and so for {len(more):,} more)" if more else ""
+            self._add("warning", "low-version", ("operators", first), message + also)
         return self._findings
 
-    def _operator(self, path: Path, operator: Operator) -> None:
+    def _once(self, position: int, operator: Operator) -> str | None:
+        """`_operator`, unless one like it was all that it declared."""
+        key, count = self._likeness.key(operator), len(self._findings)
+        if key in self._plain:
+            return self._plain[key]
+        low_version = self._operator(("operators", position), operator)
+        if len(self._findings) == count and self._likeness.key(operator) == key:
+            self._plain[key] = low_version
+        return low_version
+
+    def _operator(self, path: Path, operator: Operator) -> str | None:
+        """Gives the warning of a low version, which is shown once for all that share it."""
         definition, shapes = self._lookup(operator), self._shapes
         unloadable = [*loading_faults(operator, definition, self._arithmetic)]
         for fault in unloadable or declaration_faults(operator):
@@ -113,27 +141,31 @@ class _GraphCheck:
                 valid &= self._compare(operator, index, *results[slot], sure and not as_declared)
             if not sure or (as_declared and is_open):
                 self._unsure.add(index)
+            if index in self._unsure or index in shapes.signatures:
+                self._likeness.set_apart(index)
         if valid and definition:
-            self._objections(path, definition, shapes.node(operator), sure, bool(unloadable))
+            return self._objections(path, definition, shapes.node(operator), sure, bool(unloadable))
+        return None
 
     def _objections(
         self, path: Path, definition: Definition, node: Node, sure: bool, refused: bool
-    ) -> None:
+    ) -> str | None:
         label = node.operator.label
         try:
             for code, message, severity in definition.objections(node):
                 if sure or code != "runtime-shape":
                     self._add(severity, code, path, f"{label}: {message}")
                     refused |= severity == "error"
-            # Advice would mostly repeat an error in other words.
-            advice = chain(definition.advice(node), version_advice(definition, node))
-            for code, message, severity in () if refused else advice:
-                self._add(severity, code, path, f"{label}: {message}")
+            if not refused:  # or advice would mostly repeat an error in other words
+                for code, message, severity in definition.advice(node):
+                    self._add(severity, code, path, f"{label}: {message}")
+                return version_advice(definition, node)
         except InvalidError as error:
             if sure or error.code in SHAPE_FREE_CODES:
                 self._add("error", error.code, path, f"{label}: {error}")
         except KERNEL_ERRORS:
             pass  # The rule rests on a value or a rank that only a run will tell.
+        return None
 
     def _compare(
         self, operator: Operator, index: int, spec: Spec, signature: Shape | None, sure: bool
@@ -156,6 +188,7 @@ class _GraphCheck:
             mismatch = f"{said}, but {operator.label} gives {list(inferred)}"
             self._about(index, "shape", severity, "shape-mismatch", mismatch)
         load = None if problem else spec.load
+        self._likeness.set_apart(index)
         self._shapes.learn(index, Spec(tensor.type, spec.shape, tensor.quant, load), signature)
         return not problem
 

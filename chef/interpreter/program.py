@@ -1,11 +1,12 @@
 """One graph, made ready to run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from chef.analysis.likeness import Likeness
 from chef.analysis.numbered import compressed_tensors
 from chef.analysis.structure import tensor_name, unranked_inputs
 from chef.analysis.validator import SHAPE_FREE_CODES
@@ -61,6 +62,8 @@ class Program:
         self._unsure: set[int] = set()
         self._compressed = compressed_tensors(model)
         self._given = set(graph.inputs)
+        self._likeness = Likeness(graph)
+        self._prepared: dict[Hashable, Step] = {}
         # Tensors whose shape may change while the graph's inputs keep theirs.
         self._from_state: set[int] = set()
         # How the last run began, if it ended well; and the work of its steps.
@@ -70,6 +73,8 @@ class Program:
         for index in graph.inputs:
             is_open = index in self.unranked or -1 in accepted_shape(graph.tensors[index])
             self._declare(index, sure=not (called or is_open))
+            if graph.tensors[index].buffer:  # like a constant, but it is given
+                self._likeness.set_apart(index)
         for position in range(len(graph.operators)):
             self._add(position)
         for index in graph.outputs:
@@ -181,9 +186,14 @@ class Program:
     def _prepare(self, step: Step, sure: bool) -> bool:
         """Prepares a step. If all its inputs are constant, runs it for good and returns True."""
         outputs, definition = step.operator.outputs, step.definition
-        plan = step.prepare([self._shapes.get(index) for index in step.inputs])
+        shapes = [*map(self._shapes.get, step.inputs)]
         if definition.stateful:
+            step.prepare(shapes)
             return False
+        key = self._likeness.key(step.operator), *shapes
+        twin = self._prepared.get(key)
+        plan = step.follow(twin) if twin else step.prepare(shapes)
+        self._prepared[key] = step
         self._shapes.update(zip(outputs, plan.output_shapes))
         if sure:
             self._unsure.difference_update(outputs)
@@ -202,6 +212,7 @@ class Program:
         for index in outputs:
             value = self._fixed[index] = frozen(self._fixed[index])
             self._session.fixed_bytes += value.nbytes
+            self._likeness.set_apart(index)
         return True
 
     def _require_source(self, index: int, path: tuple[str | int, ...], reader: str) -> None:
@@ -218,7 +229,10 @@ class Program:
             else:
                 self.unsupported.append(problem)
             self._declare(index, sure=False)
+            self._likeness.set_apart(index)
             return
+        if tensor.buffer is None:
+            self._likeness.set_apart(index)
         self._shapes[index] = value.shape
         if tensor.is_variable:
             self._starts[index] = value

@@ -101,6 +101,12 @@ class Step:
         for index, result in zip(self.targets, results if several else [results]):
             values[index] = np.asarray(result)
 
+    def follow(self, twin: "Step") -> Plan:
+        """Takes the kernel of a like operator, whose inputs have the same shapes."""
+        assert twin.plan is not None
+        self.plan, self.kernel = twin.plan, twin.kernel
+        return self.plan
+
     def prepare(self, shapes: list[Shape | None], arguments: Sequence[Any] | None = None) -> Plan:
         """Without `arguments`, a definition that needs a run-time value raises ValueNeededError."""
         graph = self._model.graphs[self._place[0]]
