@@ -11,6 +11,7 @@ from chef.model import Quantization, Tensor
 from chef.model.dtypes import convert, dtype_of, integer_range, type_of
 from chef.ops.node import Node, Spec
 from chef.ops.registry import all_definitions
+from chef.schema.formats import OPERATORS
 from chef.transforms.builder import Builder
 from tests.ops.graphs import schema_options
 from tests.support import run_litert
@@ -97,7 +98,7 @@ def broadcastable_shapes(rng, count=2):
     return [tuple(size if rng.random() < 0.7 else 1 for size in tail) for tail in tails]
 
 
-def build(type, inputs, outputs, version=1, **options):
+def build(type, inputs, outputs, /, version=1, **options):
     """The model and the arrays to feed it. None among the inputs leaves one out."""
     builder, feeds = Builder(), []
 
@@ -116,9 +117,10 @@ def build(type, inputs, outputs, version=1, **options):
     writes = [Tensor(f"out{n}", out.type, out.shape, out.quant) for n, out in enumerate(outputs)]
     # LiteRT registers no first version of BROADCAST_TO.
     version = max(version, 2) if type == "BROADCAST_TO" else version
-    builder.operator(
-        type, reads, writes, schema_options(type, options), version=version, infer=False
-    )
+    if type in OPERATORS:
+        options = schema_options(type, options)
+    kind, code = (type, None) if type in OPERATORS else ("CUSTOM", type)
+    builder.operator(kind, reads, writes, options, custom_code=code, version=version, infer=False)
     builder.output(*writes)
     return builder.model, feeds
 
@@ -138,19 +140,19 @@ def infer(operator, inputs, count=1, **options):
     return all_definitions()[operator].output_specs(node)
 
 
-def run(type, inputs, outputs, **options):
+def run(type, inputs, outputs, /, **options):
     """The interpreter's outputs for one operator."""
     model, feeds = build(type, inputs, outputs, **options)
     return chef.Interpreter(model).run(feeds)
 
 
-def run_both(type, inputs, outputs, **options):
+def run_both(type, inputs, outputs, /, **options):
     """The interpreter's outputs, and LiteRT's."""
     model, feeds = build(type, inputs, outputs, **options)
     return chef.Interpreter(model).run(feeds), run_litert(chef.to_bytes(model), feeds)
 
 
-def assert_agrees(type, inputs, outputs, *, rtol=0.0, atol=0.0, **options):
+def assert_agrees(type, inputs, outputs, /, *, rtol=0.0, atol=0.0, **options):
     """Types and shapes equal LiteRT's, integers too, and floats lie within the tolerance."""
     ours, theirs = run_both(type, inputs, outputs, **options)
     context = f"{type} {options}"

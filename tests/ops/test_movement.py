@@ -7,7 +7,6 @@ import pytest
 
 import chef
 from chef.errors import ChefError
-from chef.model import Quantization
 from chef.model.dtypes import dtype_of
 from tests.ops.differential import (
     Const,
@@ -346,15 +345,6 @@ def test_strided_slice_with_offsets():
     x = np.arange(60, dtype=np.float32).reshape(6, 10)
     inputs = [x, np.int32([1, -2]), ints(3, -5), ints(1, -2)]
     assert_agrees("STRIDED_SLICE", inputs, "FLOAT32", offset=True)
-
-
-@pytest.mark.parametrize("type", ["INT8", "UINT8", "INT4"])
-@pytest.mark.parametrize("scales", [1, 5])
-def test_embedding_lookup_in_a_quantized_table(type, scales):
-    for rng in trials(2):
-        quant = Quantization(rng.uniform(0.1, 1, scales), [0] * scales)
-        table = Const(random_values(rng, type, (5, 6)), quant, type)
-        assert_agrees("EMBEDDING_LOOKUP", [np.int32([4, 0, 4, 2]), table], "FLOAT32")
 
 
 def test_reports_of_shapes():

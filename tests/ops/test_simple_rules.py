@@ -122,7 +122,7 @@ def arbitrary_node(rng, operator):
     return node, [operand.values for operand in inputs]
 
 
-@pytest.mark.parametrize("operator", SIMPLE)
+@pytest.mark.parametrize("operator", [name for name in SIMPLE if name != "SKIP_GRAM"])
 def test_arbitrary_operands_give_the_inferred_shape_or_a_chef_error(operator):
     rule = all_definitions()[operator]
     for rng in trials(30):

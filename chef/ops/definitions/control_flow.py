@@ -1,18 +1,15 @@
-"""Operators that run other graphs: IF, WHILE, CALL_ONCE and STABLEHLO_COMPOSITE."""
+"""Operators that run other graphs: branches, loops, initializers and composites."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from chef.arrays import Array
 from chef.errors import InvalidError
 from chef.model.dtypes import TypeName
 from chef.ops.definition import ANY_TYPE, Definition
-from chef.ops.definitions._simple import require_single, require_type
+from chef.ops.definitions._simple import require, require_single, require_type
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    Operand,
-    Role,
-)
-from chef.ops.support import Kernel, Support
+from chef.ops.operands import Operand, Role, positions
+from chef.ops.support import Kernel, Objection, Support, refuses
 
 
 def _callee(node: Node, number: int, role: str, arguments: Sequence[TypeName]) -> list[Spec]:
@@ -83,6 +80,42 @@ def _prepare_if(node: Node) -> Kernel:
     return lambda condition, *values: graphs[then if _truth(condition) else otherwise](values)
 
 
+def _infer_case(node: Node) -> list[Spec]:
+    require_type(node.input(0), ("INT32",), "the index")
+    require_single(node.input(0), "the index")
+    require(_called(node), "it needs a branch")
+    arguments = _input_types(node)[1:]
+    first, *others = (
+        _callee(node, number, f"branch {n}", arguments) for n, number in enumerate(_called(node))
+    )
+    for n, other in enumerate(others, 1):
+        _require_types(f"its branch {n} gives", _types(other), _types(first))
+    return _as_declared(node, first)
+
+
+def _prepare_case(node: Node) -> Kernel:
+    branches, graphs = _called(node), node.settings.shared.graphs
+
+    def choose(index: Array, *values: Array) -> Sequence[Array]:
+        chosen = index.item()
+        return graphs[branches[chosen if 0 <= chosen < len(branches) else -1]](values)
+
+    return choose
+
+
+def _every_graph_a_branch(node: Node) -> Iterator[Objection]:
+    """LiteRT prepares all graphs but the first as if this operator called them."""
+    counts = len(node.inputs) - 1, len(node.outputs)
+    for number, graph in enumerate(node.model.graphs[1:], 1):
+        if (len(graph.inputs), len(graph.outputs)) != counts:
+            rule = f"needs {counts[0]} input(s) and {counts[1]} output(s) in every called graph"
+            yield refuses(node, "operands", f"{rule} of the model, even graph {number}")
+            return
+    if len(types := {str(spec.type) for spec in node.outputs if spec}) != 1:
+        found = " and ".join(sorted(types)) or "none"
+        yield refuses(node, "type", f"needs outputs of one type, not {found}")
+
+
 def _infer_while(node: Node) -> list[Spec]:
     (condition, body), carried = _called(node), _input_types(node)
     answer = _callee(node, condition, "condition", carried)
@@ -142,6 +175,17 @@ DEFINITIONS = [
         outputs=_MANY,
         stateful=True,
         micro=Support(),
+        exact=True,
+    ),
+    Definition(
+        "STABLEHLO_CASE",
+        _infer_case,
+        _prepare_case,
+        ANY_TYPE,
+        (positions("index", lambda node: len(_called(node))), _ARGUMENTS),
+        outputs=_MANY,
+        stateful=True,
+        litert=Support(checks=(_every_graph_a_branch,)),
         exact=True,
     ),
     Definition(

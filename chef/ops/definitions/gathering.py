@@ -6,22 +6,17 @@ from random import Random
 import numpy as np
 
 from chef.arrays import Array, Shape
-from chef.errors import ChefError, UnsupportedError
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._indices import draw_places, flat_places, in_range, index_shape
 from chef.ops.definitions._simple import (
     ANY,
-    FLOAT,
-    INDICES,
     MOVABLE,
-    declared_type,
     like_input,
     require,
     require_rank,
     require_shape,
     require_single,
-    require_supported,
-    require_type,
     resolve_axis,
     same_typed,
     sizes,
@@ -33,38 +28,15 @@ from chef.ops.operands import (
     SHAPE,
     Operand,
     Role,
-    learned,
     positions,
 )
 from chef.ops.specification import KEPT
 from chef.ops.support import Kernel, Support
 from chef.ops.versioning import by_type, first
 
-_QUANTIZED_TABLES = ("INT8", "UINT8", "INT4", "INT2")
-
-
-def _indices(node: Node, position: int) -> Shape:
-    require_type(node.input(position), (*INDICES, "INT16"), "the indices")
-    return node.input(position).shape
-
-
-def _in_range(indices: Array, size: int) -> Array:
-    if indices.size and not 0 <= indices.min() <= indices.max() < size:
-        wrong = indices.min() if indices.min() < 0 else indices.max()
-        raise ChefError(f"the index {wrong} is out of range for a size of {size}")
-    return indices
-
-
-def _flat_places(indices: Array, shape: Shape) -> Array:
-    """Coordinates along the last axis of `indices`, as positions in the flattened `shape`."""
-    places = np.zeros(indices.shape[:-1], np.int64)
-    for axis, size in enumerate(shape):
-        places = places * size + _in_range(indices[..., axis], size)
-    return places
-
 
 def _gather_axes(node: Node) -> tuple[int, int]:
-    shape, indices, stated = node.input(0).shape, _indices(node, 1), node.options.batch_dims
+    shape, indices, stated = node.input(0).shape, index_shape(node, 1), node.options.batch_dims
     axis = resolve_axis(node.options.axis, len(shape))
     batches = stated + len(indices) if stated < 0 else stated
     require(0 <= batches <= min(axis, len(indices)), f"batch_dims {stated} is out of range")
@@ -81,7 +53,7 @@ def _prepare_gather(node: Node) -> Kernel:
     (axis, batches), shape = _gather_axes(node), node.output().shape
 
     def kernel(x: Array, indices: Array) -> Array:
-        _in_range(indices, x.shape[axis])
+        in_range(indices, x.shape[axis])
         result = np.empty(shape, x.dtype)
         for batch in np.ndindex(*shape[:batches]):
             result[batch] = x[batch].take(indices[batch], axis - batches)
@@ -91,7 +63,7 @@ def _prepare_gather(node: Node) -> Kernel:
 
 
 def _coordinate_count(node: Node, position: int, rank: int) -> int:
-    shape = _indices(node, position)
+    shape = index_shape(node, position)
     require_rank(node.input(position), 1, what="the indices")
     require(0 <= shape[-1] <= rank, f"{shape[-1]} coordinates do not index rank {rank}")
     return shape[-1]
@@ -105,7 +77,7 @@ def _infer_gather_nd(node: Node) -> Spec:
 
 def _gather_nd(x: Array, indices: Array) -> Array:
     indexed, rest = x.shape[: indices.shape[-1]], x.shape[indices.shape[-1] :]
-    taken = x.reshape(math.prod(indexed), *rest).take(_flat_places(indices, indexed), 0)
+    taken = x.reshape(math.prod(indexed), *rest).take(flat_places(indices, indexed), 0)
     return np.asarray(taken, x.dtype)
 
 
@@ -121,14 +93,14 @@ def _prepare_scatter_nd(node: Node) -> Kernel:
 
     def kernel(indices: Array, updates: Array, _shape: Array) -> Array:
         result = np.zeros((math.prod(shape[:count]), *shape[count:]), updates.dtype)
-        np.add.at(result, _flat_places(indices, shape[:count]), updates)
+        np.add.at(result, flat_places(indices, shape[:count]), updates)
         return result.reshape(shape)
 
     return kernel
 
 
 def _infer_sparse_to_dense(node: Node) -> Spec:
-    indices, (values, default) = _indices(node, 0), same_typed(node, (2, 3))
+    indices, (values, default) = index_shape(node, 0), same_typed(node, (2, 3))
     require_rank(node.input(0), 0, 2, "the indices")
     require_single(default, "the default")
     count, rank = (*indices, 1, 1)[:2]
@@ -142,40 +114,14 @@ def _prepare_sparse_to_dense(node: Node) -> Kernel:
 
     def kernel(indices: Array, _shape: Array, values: Array, default: Array) -> Array:
         result = np.full(shape, default.reshape(()), default.dtype)
-        result.put(
-            _flat_places(indices if indices.ndim == 2 else indices[..., None], shape), values
-        )
+        result.put(flat_places(indices if indices.ndim == 2 else indices[..., None], shape), values)
         return result
 
     return kernel
 
 
-def _infer_embedding_lookup(node: Node) -> Spec:
-    indices, table = _indices(node, 0), node.input(1)
-    require_rank(node.input(0), 1, 1, "the indices")
-    require_rank(table, 2, what="the table")
-    shape = (*indices, *table.shape[1:])
-    if table.type in _QUANTIZED_TABLES and declared_type(node, table.type) == "FLOAT32":
-        return Spec("FLOAT32", shape)
-    require_supported(table, MOVABLE)
-    return like_input(node, shape, 1)
-
-
-def _prepare_embedding_lookup(node: Node) -> Kernel:
-    table, quant = node.input(1), node.input(1).quant
-    if node.output().type == table.type:
-        return lambda ids, rows: rows.take(_in_range(ids, len(rows)), 0)
-    count = 0 if quant is None or quant.details is not None else quant.scale.size
-    per_row = quant is not None and (count, quant.quantized_dimension) == (table.shape[0], 0)
-    if quant is None or not (count == 1 or per_row) or quant.zero_point.any():
-        raise UnsupportedError("a quantized table must be symmetric, with one scale or one a row")
-    scales = np.broadcast_to(quant.scale, table.shape[0]).reshape(-1, *[1] * len(table.shape[1:]))
-    # As in every hybrid operator, a UINT8 table holds signed bytes.
-    return lambda ids, rows: rows.take(_in_range(ids, len(rows)), 0).view(np.int8) * scales[ids]
-
-
 def _infer_one_hot(node: Node) -> Spec:
-    shape = _indices(node, 0)
+    shape = index_shape(node, 0)
     for value in same_typed(node, (2, 3)):
         require_single(value, "each of the on and off values")
     axis = resolve_axis(node.options.axis, len(shape) + 1)
@@ -200,19 +146,10 @@ def _gather_nd_version(node: Node) -> int:
     return max(by_type(FLOAT8=6, BOOL=5, INT16=3, STRING=2)(node), by_type(1, INT16=4)(node))
 
 
-def _lookup_version(node: Node) -> int:
-    quant = node.input(1).quant
-    return 4 if quant is not None and quant.scale.size > 1 else by_type(1, INT4=4, INT2=5)(node)
-
-
-def _draw_places(dice: Random, size: int) -> list[int]:
-    return [dice.randrange(size) for _ in range(dice.randint(1, 4))]
-
-
 @ranked(1, 5)
 def _draw_gather(dice: Random, x: Flow) -> Drawn:
     axis = drawing.some_axis(dice, len(x.shape))
-    return Drawn([x, ints(_draw_places(dice, x.shape[axis]))], {"axis": axis})
+    return Drawn([x, ints(draw_places(dice, x.shape[axis]))], {"axis": axis})
 
 
 @ranked(1, 5)
@@ -240,7 +177,7 @@ def _draw_sparse_to_dense(dice: Random, x: Flow) -> Drawn:
 def _draw_one_hot(dice: Random, x: Flow) -> Drawn:
     """The given scalar is the value for "on"."""
     depth = dice.randint(2, 5)
-    places = ints(_draw_places(dice, depth))
+    places = ints(draw_places(dice, depth))
     return Drawn([places, ints(depth), x, np.array(0, np.float32)], {"axis": dice.randint(-1, 0)})
 
 
@@ -301,18 +238,6 @@ DEFINITIONS = [
         quantizing=KEPT,
         version=by_type(2, INT8=3, UINT8=3, INT64=2),
         draw=_draw_sparse_to_dense,
-        exact=True,
-    ),
-    Definition(
-        "EMBEDDING_LOOKUP",
-        _infer_embedding_lookup,
-        _prepare_embedding_lookup,
-        (*FLOAT, "INT32", *_QUANTIZED_TABLES),
-        (positions("indices", lambda node: node.input(1).shape[0]), learned("table", 0)),
-        main_input=1,
-        version=_lookup_version,
-        draw=ranked(2, 4)(lambda dice, x: Drawn([ints(_draw_places(dice, x.shape[0])), x])),
-        micro=Support(),
         exact=True,
     ),
     Definition(

@@ -13,6 +13,7 @@ from chef.kernels.geometry.pads import Margins
 from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions._simple import (
+    FLOAT,
     INDICES,
     MOVABLE,
     affine,
@@ -22,6 +23,7 @@ from chef.ops.definitions._simple import (
     require,
     require_rank,
     require_shape,
+    require_single,
     require_type,
     resolve_axis,
     same_typed,
@@ -184,6 +186,20 @@ def _diagonal_matrices(diagonals: Array) -> Array:
     return _set_diagonals(np.zeros(shape, diagonals.dtype), diagonals)
 
 
+def _infer_band(node: Node) -> Spec:
+    require_rank(node.input(0), 2)
+    for count in same_typed(node, (1, 2)):
+        require_type(count, INDICES, "each number of diagonals")
+        require_single(count, "each number of diagonals")
+    return like_input(node)
+
+
+def _band(matrices: Array, below: Array, above: Array) -> Array:
+    """A negative number of diagonals keeps them all."""
+    lower = matrices if above.item() < 0 else np.tril(matrices, above.item())
+    return lower if below.item() < 0 else np.triu(lower, -below.item())
+
+
 def _transpose_version(node: Node) -> int:
     rank = len(node.input(0).shape)
     version = by_type(FLOAT16=9, BFLOAT16=8, INT4=7, INT16=5, BOOL=3, INT8=2)(node)
@@ -331,6 +347,21 @@ DEFINITIONS = [
         MOVABLE,
         (Operand("matrices"), Operand("diagonals")),
         draw=ranked(2, 4)(lambda _, x: Drawn([x, Flow((*x.shape[:-2], min(x.shape[-2:])))])),
+        exact=True,
+    ),
+    Definition(
+        "MatrixBandPart",
+        _infer_band,
+        lambda _: _band,
+        (*FLOAT, "FLOAT16", "FLOAT64", *INDICES, "BOOL"),
+        (
+            Operand("matrices"),
+            positions("diagonals below", lambda node: node.input(0).shape[-2]),
+            positions("diagonals above", lambda node: node.input(0).shape[-1]),
+        ),
+        litert=None,
+        custom_options=("T", "Tindex"),
+        scratch=10,
         exact=True,
     ),
 ]

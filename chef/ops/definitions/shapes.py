@@ -289,6 +289,17 @@ DEFINITIONS = [
         exact=True,
     ),
     Definition(
+        "BroadcastTo",
+        _infer_broadcast_to,
+        _prepare_broadcast_to,
+        MOVABLE,
+        (INPUT, SHAPE),
+        quantizing=KEPT,
+        litert=None,
+        custom_options=("T", "Tidx"),
+        exact=True,
+    ),
+    Definition(
         "BROADCAST_ARGS",
         _infer_broadcast_args,
         lambda _: _broadcast_args,
