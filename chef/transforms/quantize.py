@@ -1,19 +1,23 @@
 """Quantize a float model for tests: validly, and so that seeded inputs use each tensor's range."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from chef.analysis.validator import blocking, findings_of
-from chef.errors import ChefError
+from chef.errors import ChefError, Finding
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Operator, Quantization, Tensor
+from chef.model.tensor import Twins
+from chef.ops.arithmetic import arithmetic_for
+from chef.ops.node import Node
 from chef.ops.operands import Range, Role
 from chef.ops.registry import definition_of
+from chef.ops.settings import Settings
 from chef.ops.versions import required_version
 from chef.transforms.quantizing.calibration import Calibration, Twin, entry_points
 from chef.transforms.quantizing.codings import Codings, Pool
-from chef.transforms.quantizing.constants import Constants, is_float_constant
+from chef.transforms.quantizing.constants import Constants, is_float_constant, refusal
 from chef.transforms.quantizing.rewriting import IntegerGraph, added_like
 from chef.transforms.quantizing.schemes import DEQUANTIZE, Scheme, scheme_named
 
@@ -42,23 +46,30 @@ def quantize(
     return result
 
 
-def quantize_in_place(model: Model, name: str, settings: Calibration) -> None:
+def quantize_in_place(model: Model, name: str, settings: Calibration) -> dict[Operator, str]:
+    """Gives the operators that had to stay in floats, each with the reason."""
     scheme = scheme_named(name)
     if scheme is None or not model.graphs:
-        return
+        return {}
     count = sum(len(graph.operators) for graph in model.graphs)
+    floats: dict[Operator, str] = {}
     if scheme.activations:
-        _quantize_activations(model, scheme, settings)
+        floats = _quantize_activations(model, scheme, settings)
+    elif scheme.weights == "FLOAT16":
+        for graph in model.graphs:
+            _halve_constants(graph)
     else:
         for graph in model.graphs:
-            (_halve_constants if scheme.weights == "FLOAT16" else _quantize_weights)(
-                model, graph, scheme
-            )
+            floats |= _quantize_weights(model, graph, scheme, settings)
     if count < sum(len(graph.operators) for graph in model.graphs):
         model.sort()
     for graph in model.graphs:
         for operator in graph.operators:
             operator.version = max(operator.version, required_version(operator, graph) or 1)
+    if floats:
+        warnings = model.origin.placed(_warnings(model, floats))
+        model.origin = model.origin._replace(findings=(*model.origin.findings, *warnings))
+    return floats
 
 
 def fill_scales(model: Model, unscaled: Iterable[Tensor], settings: Calibration) -> None:
@@ -83,29 +94,78 @@ def fill_scales(model: Model, unscaled: Iterable[Tensor], settings: Calibration)
         codings.choose_the_rest({i: span for (n, i), span in spans.items() if n == number})
 
 
-def _quantize_activations(model: Model, scheme: Scheme, settings: Calibration) -> None:
-    twin = Twin(model)
+def _quantize_activations(
+    model: Model, scheme: Scheme, settings: Calibration
+) -> dict[Operator, str]:
+    """Some of a runtime's rules concern scales, so only a trial shows what it refuses."""
+    twin = Twin(model, activations=scheme.activations)
     called = {n for graph in model.graphs for op in graph.operators for n in op.called_graphs()}
-    graphs = {
-        number: IntegerGraph(model, model.graphs[number], scheme, settings)
-        for number in entry_points(model)
-        if number not in called
-    }
-    spans = twin.spans(model, settings)
-    for number, graph in graphs.items():
-        graph.finish({index: span for (n, index), span in spans.items() if n == number})
+    entries = {n: model.graphs[n] for n in entry_points(model) if n not in called}
+    originals = {number: graph.clone() for number, graph in entries.items()}
+    floats: dict[Operator, str] = {}
+    while True:
+        trials = {n: IntegerGraph(model, g, scheme, settings, floats) for n, g in entries.items()}
+        spans, count = twin.spans(model, settings), len(floats)
+        for number, trial in trials.items():
+            refused = trial.finish(
+                {index: span for (n, index), span in spans.items() if n == number}
+            )
+            for operator, before in zip(entries[number].operators, originals[number].operators):
+                if operator in refused and _may_stay(model, originals[number], before, settings):
+                    floats[operator] = refused[operator]
+        if len(floats) == count:
+            return floats
+        for number, graph in entries.items():
+            _restore(graph, originals[number])
 
 
-def _quantize_weights(model: Model, graph: Graph, scheme: Scheme) -> None:
-    constants = Constants(model, graph, scheme)
+def _may_stay(model: Model, graph: Graph, operator: Operator, settings: Calibration) -> bool:
+    """Not if floats are refused too, or the user has chosen a coding: `check` reports those."""
+    node, definition = Node.declared(model, graph, operator), definition_of(operator)
+    node.settings = Settings(arithmetic_for(settings.arithmetic, model.format))
+    stated = any(
+        spec and spec.quant and spec.quant.values() for spec in (*node.inputs, *node.outputs)
+    )
+    return not stated and definition is not None and not refusal(node, definition)
+
+
+def _restore(graph: Graph, original: Graph) -> None:
+    """In place, since a recipe's lines are tied to these very tensors and operators."""
+    del graph.tensors[len(original.tensors) :], graph.operators[len(original.operators) :]
+    twins = Twins()
+    for tensor, before in zip(graph.tensors, (tensor.clone(twins) for tensor in original.tensors)):
+        tensor.type, tensor.quant, tensor.buffer = before.type, before.quant, before.buffer
+    for operator, earlier in zip(graph.operators, original.operators):
+        operator.inputs, operator.outputs = list(earlier.inputs), list(earlier.outputs)
+
+
+def _warnings(model: Model, floats: Mapping[Operator, str]) -> Iterable[Finding]:
+    """One for each kind of operator, at the first of them."""
+    found: dict[str, Finding] = {}
+    for number, graph in enumerate(model.graphs):
+        for position, operator in enumerate(graph.operators):
+            if operator in floats and operator.label not in found:
+                problem = f"{operator.label} stays in floats: {floats[operator]}"
+                path = ("graphs", number, "operators", position)
+                found[operator.label] = Finding("warning", "stays-float", problem, path)
+    return found.values()
+
+
+def _quantize_weights(
+    model: Model, graph: Graph, scheme: Scheme, settings: Calibration
+) -> dict[Operator, str]:
+    constants = Constants(model, graph, scheme, arithmetic_for(settings.arithmetic, model.format))
+    floats = {}
     for operator in graph.operators:
         definition = definition_of(operator)
-        if definition and definition.quantizing and definition.quantizing.hybrid:
-            constants.store(operator, definition, None)
+        hybrid = definition and definition.quantizing and definition.quantizing.hybrid
+        if definition and hybrid and (reason := constants.store(operator, definition, None)):
+            floats[operator] = reason
     constants.finish()
+    return floats
 
 
-def _halve_constants(_model: Model, graph: Graph, _scheme: Scheme) -> None:
+def _halve_constants(graph: Graph) -> None:
     """Settings stay as they are, since runtimes want some of them constant."""
     widened: dict[int, int] = {}
     as_they_are = {*graph.inputs, *graph.outputs}

@@ -18,7 +18,7 @@ from chef.interpreter.inputs import input_tensors, seeded_inputs
 from chef.interpreter.interpreter import Interpreter
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Operator, Quantization, Tensor, dtypes
-from chef.ops.arithmetic import CIRCLE
+from chef.ops.arithmetic import CIRCLE, Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Range, Role
@@ -40,6 +40,8 @@ class Calibration(NamedTuple):
     # Of the real values of inputs that state nothing.
     float_range: Range = (-1, 1)
     max_bytes: int = MAX_BYTES
+    # Whose rules the result must meet; by default, those of the model's format.
+    arithmetic: Arithmetic | None = None
 
 
 def coarsened(values: Array) -> Array:
@@ -66,9 +68,14 @@ def entry_points(model: Model) -> dict[int, str | None]:
 
 
 class Twin:
-    """A model with floats in place of quantized values. `open` tensors have no coding yet."""
+    """A model with floats in place of quantized values.
 
-    def __init__(self, model: Model, open: frozenset[Tensor] = frozenset()) -> None:
+    `open` tensors have no coding yet. Float tensors are about to get the type `activations`.
+    """
+
+    def __init__(
+        self, model: Model, open: frozenset[Tensor] = frozenset(), activations: str | None = None
+    ) -> None:
         self._model = model.clone()
         self._spans: dict[tuple[int, int], Range] = {}
         self._smallest = _ENOUGH_VALUES
@@ -77,7 +84,7 @@ class Twin:
             for index, (tensor, double) in enumerate(zip(graph.tensors, twin.tensors)):
                 quant = biases.get(index) or tensor.scaling
                 stored = dtypes.integer_range(tensor.type) is not None
-                double.quant = None if tensor in open else _clipping(tensor)
+                double.quant = None if tensor in open else _clipping(tensor, activations)
                 if stored and quant:
                     double.type, values = "FLOAT32", tensor.data
                     if values is not None:
@@ -85,6 +92,7 @@ class Twin:
 
     def spans(self, coded: Model, settings: Calibration) -> dict[tuple[int, int], Range]:
         """By graph and tensor. The inputs are like the seeded ones of `coded`, which has scales."""
+        self._spans = {}
         used = (definition_of(op) for graph in self._model.graphs for op in graph.operators)
         interpreter = Interpreter(
             self._model,
@@ -96,7 +104,7 @@ class Twin:
         for run in range(_MOST_RUNS):
             for number, signature in entry_points(coded).items():
                 graph, key = coded.graphs[number], f"{settings.seed}/calibration/{number}/{run}"
-                seeded = seeded_inputs(graph, key, settings.max_bytes, settings.float_range)
+                seeded = seeded_inputs(graph, key, settings.max_bytes, settings.float_range, coded)
                 inputs = [
                     _real(values, t.quant, t) if t.scaling and values.dtype.kind in "iu" else values
                     for values, t in zip(seeded, input_tensors(graph))
@@ -153,13 +161,14 @@ def _real(values: Array, quant: Quantization | None, tensor: Tensor) -> Array:
         raise ChefError(f"{quoted(tensor.name)}: {error}") from None
 
 
-def _clipping(tensor: Tensor) -> Quantization | None:
+def _clipping(tensor: Tensor, activations: str | None) -> Quantization | None:
     """The range that a stated coding confines a computed tensor to."""
     quant = tensor.quant
     if quant is None or tensor.buffer:
         return None
-    if quant.scale.size == 1 and dtypes.integer_range(tensor.type):
-        low, high = covered_by(quant, tensor.type)
+    type = activations if activations and tensor.type == "FLOAT32" else tensor.type
+    if quant.scale.size == 1 and dtypes.integer_range(type):
+        low, high = covered_by(quant, type)
         return Quantization(min=low, max=high)
     return (
         Quantization(min=quant.min, max=quant.max)

@@ -1,12 +1,11 @@
 """Scales and zero points for computed tensors, and which tensors must share theirs."""
 
-import copy
 from collections.abc import Iterable, Mapping
 from random import Random
 
 from chef.model import Graph, Quantization
 from chef.ops.operands import Range
-from chef.transforms.quantizing.schemes import coding_for
+from chef.transforms.quantizing.schemes import coding_for, stated_zero_point
 
 # The most room that is left beyond the calibrated values, as shares of their range. It makes zero
 # points vary with the seed, and puts an activation's clamp inside the type's own.
@@ -82,11 +81,13 @@ class Codings:
         return Random(f"{self._seed}/{name or min(pool.members)}".encode("utf-8", "replace"))
 
     def _fix(self, pool: Pool, span: Range) -> None:
-        pool.fixed = coding_for(span, self._graph.tensors[pool.members[0]].type)
+        tensors = [self._graph.tensors[index] for index in sorted(pool.members)]
+        stated = (point for point in map(stated_zero_point, tensors) if point is not None)
+        pool.fixed = coding_for(span, tensors[0].type, zero_point=next(stated, None))
 
     def _hand_out(self, pool: Pool) -> None:
         for index in pool.members:
-            self._graph.tensors[index].quant = copy.copy(pool.fixed)
+            self._graph.tensors[index].quant = pool.fixed and pool.fixed.clone()
 
 
 def _hull(spans: list[Range]) -> Range:

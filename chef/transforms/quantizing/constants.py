@@ -1,18 +1,20 @@
 """Weights, biases and other constants in their stored types."""
 
-import copy
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
+from chef.analysis.operator_faults import loading_faults
 from chef.arrays import Array
 from chef.errors import ChefError, quoted
 from chef.model import Graph, Model, Operator, Quantization, Tensor
-from chef.ops.arithmetic import arithmetic_for
+from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
-from chef.transforms.quantizing.schemes import Scheme, coding_for, span_of
+from chef.ops.settings import Settings
+from chef.transforms.quantizing.schemes import Scheme, coding_for, span_of, stated_zero_point
 from chef.values.real_units import limits_of, to_stored
 
 
@@ -22,7 +24,7 @@ def is_float_constant(tensor: Tensor) -> bool:
 
 def stated_coding(tensor: Tensor, type: str, symmetric: bool = False) -> Quantization | None:
     """What the tensor says of itself: a scale, or else a min and a max."""
-    quant = copy.copy(tensor.quant)
+    quant = tensor.quant and tensor.quant.clone()
     if quant is not None and quant.scale.size:
         if not quant.zero_point.size:
             quant.zero_point = np.zeros(quant.scale.size, np.int64)
@@ -37,15 +39,20 @@ def stated_coding(tensor: Tensor, type: str, symmetric: bool = False) -> Quantiz
 class Constants:
     """Gives operators stored forms of their constants. One that serves in several is copied."""
 
-    def __init__(self, model: Model, graph: Graph, scheme: Scheme) -> None:
+    def __init__(self, model: Model, graph: Graph, scheme: Scheme, arithmetic: Arithmetic) -> None:
         self._model, self._graph, self._scheme = model, graph, scheme
+        self._settings = Settings(arithmetic)
         self._uses: list[tuple[Operator, int, Tensor]] = []
 
     def store(
         self, operator: Operator, definition: Definition, shared: Quantization | None
-    ) -> None:
-        """The operator's other operands have their codings; `shared` is the one they all have."""
+    ) -> str | None:
+        """Gives the runtime's reason, if it refuses the operator even so.
+
+        The operator's other operands have their codings; `shared` is the one they all have.
+        """
         node = Node.declared(self._model, self._graph, operator)
+        node.settings = self._settings
         found: dict[Role | None, int] = {}
         for position, index in enumerate(operator.inputs):
             operand = definition.operand(position)
@@ -55,11 +62,14 @@ class Constants:
                 found[operand.role] = position
             elif type := self._scheme.activations:
                 tensor, symmetric = self._graph.tensors[index], bool(definition.multiply_adds)
+                if operand.role is Role.WEIGHT and type == "INT16":
+                    type, symmetric = self._scheme.weights, True
                 quant = stated_coding(tensor, type, symmetric) or shared
-                quant = quant or coding_for(span_of(_values(tensor)), type, symmetric)
+                quant = quant or _own_coding(tensor, type, None, symmetric)
                 self._use(node, position, _stored(tensor, type, quant))
         if Role.WEIGHT in found:
-            self._store_layer(node, definition, found[Role.WEIGHT], found.get(Role.BIAS))
+            return self._store_layer(node, definition, found[Role.WEIGHT], found.get(Role.BIAS))
+        return refusal(node, definition)
 
     def finish(self) -> None:
         """A constant changes in place for its first form, unless something still needs floats."""
@@ -87,20 +97,20 @@ class Constants:
 
     def _store_layer(
         self, node: Node, definition: Definition, at: int, bias_at: int | None
-    ) -> None:
+    ) -> str | None:
         """In the first form that the runtime takes: not every layer has int4 weights, say."""
         tensors, operands = self._graph.tensors, node.operator.inputs
         weights, operand = tensors[operands[at]], definition.inputs[at]
         assert operand.channel_axis is not None
         x = tensors[operands[definition.main_input]].scaling if self._scheme.activations else None
         bias = tensors[operands[bias_at]] if x and bias_at is not None else None
-        uses, options = len(self._uses), list(self._weight_forms())
-        for type, per_channel in options:
+        uses, reason = len(self._uses), None
+        for type, per_channel in self._weight_forms():
             del self._uses[uses:]
             quant = stated_coding(weights, type, symmetric=True)
             if quant is None:
                 axis = operand.channel_axis(node) if per_channel else None
-                quant = _weights_coding(_values(weights), type, axis)
+                quant = _own_coding(weights, type, axis, symmetric=True)
                 if x and bias:
                     quant.scale = self._roomy(quant.scale, _values(bias), float(x.scale[0]))
             self._use(node, at, _stored(weights, type, quant))
@@ -108,10 +118,11 @@ class Constants:
                 product = Quantization(x.scale[0] * quant.scale, [0] * quant.scale.size)
                 coding = bias.scaling and stated_coding(bias, self._scheme.bias)
                 self._use(node, bias_at, _stored(bias, self._scheme.bias, coding or product))
-            if _is_taken(node, definition):
-                return
+            if not (reason := refusal(node, definition)):
+                return None
         if not self._scheme.activations:
             del self._uses[uses:]
+        return reason
 
     def _weight_forms(self) -> Iterator[tuple[str, bool]]:
         scheme = self._scheme
@@ -129,18 +140,24 @@ class Constants:
         node.inputs = [*node.inputs[:position], Spec.of(stored), *node.inputs[position + 1 :]]
 
 
-def _is_taken(node: Node, definition: Definition) -> bool:
-    node.settings = node.settings._replace(arithmetic=arithmetic_for(None, node.model.format))
+def refusal(node: Node, definition: Definition) -> str | None:
+    """Why the node's runtime will not run it, if it will not."""
     try:
-        return not any(objection.severity == "error" for objection in definition.objections(node))
-    except KERNEL_ERRORS:
-        return False
+        operator = dataclasses.replace(node.operator, version=definition.version(node))
+        objections = (
+            *definition.objections(node),
+            *loading_faults(operator, definition, node.arithmetic),
+        )
+        return next((o.message for o in objections if o.severity == "error"), None)
+    except KERNEL_ERRORS as error:
+        return str(error)
 
 
-def _weights_coding(values: Array, type: str, axis: int | None) -> Quantization:
-    """Signed weights are symmetric, and leave their lowest value unused."""
-    if axis is None or not values.size:
-        return coding_for(span_of(values), type, symmetric=True)
+def _own_coding(tensor: Tensor, type: str, axis: int | None, symmetric: bool) -> Quantization:
+    """Symmetric signed values leave their type's lowest one unused."""
+    values, zero_point = _values(tensor), stated_zero_point(tensor)
+    if axis is None or zero_point or not values.size:
+        return coding_for(span_of(values), type, symmetric, zero_point)
     axis %= values.ndim
     others = tuple(other for other in range(values.ndim) if other != axis)
     peaks = np.abs(np.nan_to_num(values)).max(axis=others)
@@ -155,7 +172,7 @@ def _values(tensor: Tensor) -> Array:
 
 
 def _stored(tensor: Tensor, type: str, quant: Quantization) -> Tensor:
-    result = Tensor(tensor.name, type, quant=copy.copy(quant))
+    result = Tensor(tensor.name, type, quant=quant.clone())
     try:
         result.data = to_stored(_values(tensor), quant, type)
     except ChefError as error:

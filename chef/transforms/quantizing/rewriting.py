@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from chef.errors import quoted
 from chef.interpreter.inputs import value_ranges
 from chef.model import Graph, Model, Operator, Quantization, Tensor
 from chef.ops.arithmetic import arithmetic_for
@@ -13,29 +14,49 @@ from chef.ops.registry import definition_of
 from chef.transforms.quantizing.calibration import Calibration
 from chef.transforms.quantizing.codings import Codings, Pool
 from chef.transforms.quantizing.constants import Constants, is_float_constant, stated_coding
-from chef.transforms.quantizing.schemes import DEQUANTIZE, QUANTIZE, Scheme, span_of
+from chef.transforms.quantizing.schemes import (
+    DEQUANTIZE,
+    QUANTIZE,
+    Scheme,
+    has_integer_form,
+    span_of,
+)
 
 
 class IntegerGraph:
     """Making one changes the types and gives the inputs their codings; `finish` does the rest.
 
     Tensors keep their numbers. New operators are appended, so the model must then be sorted.
+    Operators in `floats` stay as they are; those without an integer form are added to it, each
+    with the reason.
     """
 
-    def __init__(self, model: Model, graph: Graph, scheme: Scheme, settings: Calibration) -> None:
+    def __init__(
+        self,
+        model: Model,
+        graph: Graph,
+        scheme: Scheme,
+        settings: Calibration,
+        floats: dict[Operator, str],
+    ) -> None:
         assert scheme.activations is not None
-        self._model, self._graph, self._scheme, self._type = (
-            model,
-            graph,
-            scheme,
-            scheme.activations,
-        )
+        self._model, self._graph = model, graph
+        self._scheme, self._type = scheme, scheme.activations
+        self._arithmetic = arithmetic_for(settings.arithmetic, model.format)
         self._codings = Codings(graph, settings.seed)
         # For each added tensor, the one whose values it has.
         self._origins: dict[int, int] = {}
-        ranges = dict(zip(graph.inputs, value_ranges(graph, settings.float_range)))
+        ranges = dict(zip(graph.inputs, value_ranges(graph, settings.float_range, model)))
         operators = list(graph.operators)
-        self._integer = {op: found for op in operators if (found := self._integer_form(op))}
+        self._integer: dict[Operator, Definition] = {}
+        for operator in operators:
+            definition = definition_of(operator)
+            if operator in floats or not _reads_floats(graph, operator, definition):
+                continue
+            if obstacle := self._obstacle(operator, definition):
+                floats[operator] = obstacle
+            elif definition:
+                self._integer[operator] = definition
         operands = (index for op in self._integer for index in (*op.inputs, *op.outputs))
         for index in dict.fromkeys([*graph.inputs, *graph.outputs, *operands]):
             if index >= 0 and _is_float_activation(tensor := graph.tensors[index]):
@@ -50,34 +71,33 @@ class IntegerGraph:
                 self._keep_float(operator, in_floats)
         self._codings.choose_for_inputs(ranges)
 
-    def finish(self, spans: Mapping[int, Range]) -> None:
+    def finish(self, spans: Mapping[int, Range]) -> dict[Operator, str]:
+        """Gives the operators that the runtime refuses as they now are, with its reasons."""
         copies = {new: spans[old] for new, old in self._origins.items() if old in spans}
         self._codings.choose_the_rest({**spans, **copies})
-        constants = Constants(self._model, self._graph, self._scheme)
+        constants = Constants(self._model, self._graph, self._scheme, self._arithmetic)
+        refused = {}
         for operator, definition in self._integer.items():
             shared = self._shared(operator, definition)
-            constants.store(
-                operator, definition, self._codings.pools[shared[0]].fixed if shared else None
-            )
+            coding = self._codings.pools[shared[0]].fixed if shared else None
+            if reason := constants.store(operator, definition, coding):
+                refused[operator] = reason
         constants.finish()
+        return refused
 
-    def _integer_form(self, operator: Operator) -> Definition | None:
-        definition, tensors = definition_of(operator), self._graph.tensors
-        if definition is None or not definition.quantizing or definition.updates:
-            return None
-        taken = definition.types_under(arithmetic_for(None, self._model.format))
-        main = operator.inputs[definition.main_input : definition.main_input + 1]
-        if (taken and self._type not in taken) or [tensors[i].type for i in main] != ["FLOAT32"]:
-            return None
+    def _obstacle(self, operator: Operator, definition: Definition | None) -> str | None:
+        if definition is None or not has_integer_form(definition, self._type, self._arithmetic):
+            return f"it has no {self._type} form that can be calibrated"
         for position, index in enumerate(operator.inputs):
-            operand = definition.operand(position)
-            if index < 0 or operand is None:
+            if index < 0 or (operand := definition.operand(position)) is None:
                 continue
-            tensor = tensors[index]
+            tensor = self._graph.tensors[index]
             learned = operand.channel_axis or operand.role is Role.BIAS
-            if tensor.is_variable or tensor.sparsity or (learned and tensor.buffer is None):
-                return None
-        return definition
+            if tensor.is_variable or tensor.sparsity:
+                return f"{quoted(tensor.name)} is {'sparse' if tensor.sparsity else 'a variable'}"
+            if learned and tensor.buffer is None:
+                return f"{quoted(tensor.name)} is no constant"
+        return None
 
     def _shared(self, operator: Operator, definition: Definition) -> list[int]:
         """The quantized outputs and computed inputs that must have one coding."""
@@ -137,6 +157,15 @@ def added_like(graph: Graph, index: int, type: str) -> int:
     name = like.name and f"{like.name}/{'float' if type == 'FLOAT32' else result}"
     graph.tensors.append(Tensor(name, type, like.shape, shape_signature=like.shape_signature))
     return result
+
+
+def _reads_floats(graph: Graph, operator: Operator, definition: Definition | None) -> bool:
+    """As its main input. A conversion that the model has already is no computation."""
+    if definition is QUANTIZE:
+        return False
+    start = definition.main_input if definition else 0
+    main = operator.inputs[start : start + 1] if definition and definition.quantizing else None
+    return any(i >= 0 and graph.tensors[i].type == "FLOAT32" for i in main or operator.inputs)
 
 
 def _is_float_activation(tensor: Tensor) -> bool:

@@ -6,7 +6,9 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError, did_you_mean, quoted
-from chef.model import Quantization, dtypes
+from chef.model import Quantization, Tensor, dtypes
+from chef.ops.arithmetic import Arithmetic
+from chef.ops.definition import Definition
 from chef.ops.definitions.quantize import DEFINITIONS
 from chef.ops.operands import Range
 from chef.values.real_units import limits_of, to_real
@@ -35,17 +37,38 @@ SCHEMES = {
 NO_SCHEME = "none"
 
 
-def scheme_named(name: object) -> Scheme | None:
+def scheme_name(name: object) -> str:
     word = str(name).lower().replace("_", "-")
     if word != NO_SCHEME and word not in SCHEMES:
-        hint = did_you_mean(word, SCHEMES) or f"; choose from {', '.join(SCHEMES)}"
+        hint = did_you_mean(word, SCHEMES) or f"; choose from {', '.join(SCHEMES)} or none"
         raise ChefError(f"{quoted(name)} is no way to quantize{hint}")
-    return SCHEMES.get(word)
+    return word
 
 
-def coding_for(span: Range, type: dtypes.TypeName, symmetric: bool = False) -> Quantization:
+def scheme_named(name: object) -> Scheme | None:
+    return SCHEMES.get(scheme_name(name))
+
+
+def has_integer_form(definition: Definition, type: str, arithmetic: Arithmetic) -> bool:
+    taken = definition.types_under(arithmetic)
+    return bool(definition.quantizing and not definition.updates and (type in taken or not taken))
+
+
+def stated_zero_point(tensor: Tensor) -> int | None:
+    quant = tensor.quant
+    return int(quant.zero_point[0]) if quant and quant.zero_point.size == 1 else None
+
+
+def coding_for(
+    span: Range, type: dtypes.TypeName, symmetric: bool = False, zero_point: int | None = None
+) -> Quantization:
     """A scale and zero point that cover these real values, and zero."""
     (least, most), low, high = limits_of(type), min(span[0], 0), max(span[1], 0)
+    if zero_point is not None:
+        # A side that the zero point leaves no steps for is cut off.
+        sides = (-low, zero_point - least), (high, most - zero_point)
+        scale = max((reach / steps for reach, steps in sides if steps > 0), default=0)
+        return Quantization(_usable(scale), zero_point)
     if type == "INT16" or (symmetric and least < 0):
         return Quantization(_usable(max(-low, high) / most), 0)
     scale = _usable((high - low) / (most - least))

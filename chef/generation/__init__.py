@@ -1,0 +1,1 @@
+"""Valid models, drawn from the operators' definitions."""
