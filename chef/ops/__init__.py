@@ -1,1 +1,1 @@
-"""One entry per operator: its rules, its output shapes, its kernel. And the interpreter."""
+"""One definition an operator: its operands, rules, output shapes and kernel."""
