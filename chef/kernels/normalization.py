@@ -3,6 +3,7 @@
 All but instance normalization work along the last axis, which must not be empty.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,27 +12,38 @@ import numpy as np
 from chef.arrays import Array
 from chef.kernels.numerics import elementary, fixed_functions
 from chef.kernels.numerics.fixed_point import (
-    INT32_MAX,
     INT32_MIN,
     Integers,
     multiply_by_quantized_multiplier,
     quantize_multiplier,
-    rounding_doubling_high_multiply,
     rounding_right_shift,
     saturate,
 )
-from chef.kernels.numerics.quantized_elementwise import rescale
+from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
+from chef.kernels.numerics.scaling import rescaled
 from chef.kernels.numerics.tables import Affine, interpolate, interpolation_knots
+from chef.kernels.reduction import ordered_sum
+
+_INT16_EXPONENT_STEP = 10 / 65535
+
+
+def _row_sums(x: Array) -> Array:
+    return ordered_sum(x, (x.ndim - 1,))[..., None]
 
 
 def softmax(x: Array, beta: float) -> Array:
-    powers = np.exp((x - x.max(-1, keepdims=True)) * np.float32(beta))
-    return np.asarray(powers / powers.sum(-1, keepdims=True))
+    powers = np.subtract(x, x.max(-1, keepdims=True), dtype=np.float32)
+    if beta != 1:
+        powers *= np.float32(beta)
+    np.exp(powers, out=powers)
+    # Narrower floats are stored before they are divided.
+    shares = powers.astype(x.dtype, copy=False) / _row_sums(powers)
+    return np.asarray(shares, x.dtype)
 
 
 def log_softmax(x: Array) -> Array:
     shifted = x - x.max(-1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+    return np.asarray(shifted - np.log(_row_sums(np.exp(shifted))))
 
 
 class Softmax8Bit:
@@ -40,56 +52,84 @@ class Softmax8Bit:
     A value lies at most 255 below its row's greatest, so the exponentials are tabulated.
     """
 
-    def __init__(self, step: float) -> None:
-        self._multiplier, self._shift = quantize_multiplier(min(step * 2**26, INT32_MAX))
+    def __init__(self, step: float, single_rounding: bool = False) -> None:
+        self._once = single_rounding
+        most = 2 ** (30 if single_rounding else 31) - 1
+        self.multiplier, self.shift = quantize_multiplier(min(step * 2**26, most))
         # Any further below, and the exponent would not fit Q5.26.
-        self._reach = min(int(31 * 2.0 ** (26 - self._shift)), 255)
+        self.reach = int(31 * 2.0 ** (26 - self.shift))
         gaps = np.arange(256)
-        self._exponents = multiply_by_quantized_multiplier(
-            -np.minimum(gaps, self._reach), self._multiplier, self._shift
-        )
-        self._powers = fixed_functions.exp_of_negative(self._exponents) * (gaps <= self._reach)
-        self._terms = rounding_right_shift(self._powers, 12)
+        within = np.minimum(gaps, self.reach)
+        self._exponents = rescaled(-within, self.multiplier, self.shift, single_rounding)
+        self._powers = fixed_functions.exp_of_negative(self._exponents) * (gaps == within)
+        self._terms = (self._powers + (1 << 11)) >> 12
 
     def probabilities(self, x: Array, dtype: np.dtype[Any]) -> Array:
         """0 to 1, spread over the whole of `dtype`."""
         gaps, total = self._gaps_and_total(x)
+        bits = 8 * dtype.itemsize
         inverse, places = fixed_functions.reciprocal(total, 12)
-        shares = rounding_doubling_high_multiply(self._powers.take(gaps), inverse)
-        steps = rounding_right_shift(shares, places + 31 - 8 * dtype.itemsize)
-        return saturate(steps + np.iinfo(dtype).min, dtype)
+        if (places > bits).any():
+            problem = "a row whose greatest share is 1/512 or less"
+            raise UndefinedResultError(f"{problem} overflows the runtime's shift, and it aborts")
+        # Nothing is negative, so the roundings of the product and of the shift are one sum.
+        places = places + (62 - bits)
+        steps = self._powers.take(gaps)
+        steps *= inverse
+        steps += (1 << (places - 1)) + (1 << 30)
+        steps >>= places
+        np.minimum(steps, (1 << bits) - 1, out=steps)
+        return np.asarray(steps - (dtype.kind == "i") * (1 << bits - 1)).astype(dtype)
 
     def logarithms(self, x: Array) -> Array:
         """In sixteenths, with 0 at the type's highest value."""
         gaps, total = self._gaps_and_total(x)
         logarithm = fixed_functions.log_of_at_least_one(total)
-        gap_per_unit = 2.0 ** (31 - self._shift) / max(self._multiplier, 1)
-        underflow = -rescale(logarithm + INT32_MIN, gap_per_unit)
+        gap_per_unit = quantize_multiplier(2.0 ** (31 - self.shift) / self.multiplier)
+        underflow = -rescaled(logarithm + INT32_MIN, *gap_per_unit, self._once)
         steps = rounding_right_shift(self._exponents.take(gaps) - logarithm, 22)
-        steps = np.where((gaps <= self._reach) & (gaps < underflow), steps, -255)
+        steps = np.where((gaps <= min(self.reach, 255)) & (gaps < underflow), steps, -255)
         return saturate(steps + np.iinfo(x.dtype).max, x.dtype)
 
     def _gaps_and_total(self, x: Array) -> tuple[Array, Integers]:
         gaps = (x.max(-1, keepdims=True) - x).view(np.uint8)
-        return gaps, self._terms.take(gaps).sum(-1, keepdims=True)
+        total = self._terms.take(gaps).sum(-1, keepdims=True)
+        if x.shape[-1] >= 4096:
+            require_int32(total, "the sum of a row's exponentials")
+        # What follows takes a tenth of the time on a scalar.
+        return gaps, total.flat[0] if total.size == 1 else total
 
 
-def softmax_16_bit(step: float, precision: type) -> Callable[[Array], Array]:
-    """A kernel whose exponential, from -10 to 0, and reciprocal are interpolated.
+softmax_8_bit = functools.lru_cache(maxsize=64)(Softmax8Bit)
 
-    Their tables are computed in the float type `precision`.
-    """
+
+@functools.cache
+def softmax_16_bit_tables(precision: type) -> tuple[Integers, Integers]:
+    """The exponential from -10 to 0, and `1 / (1 + x)`, computed in the float type `precision`."""
 
     def coding(width: int, zero_point: int) -> Affine:
         return Affine(np.dtype(np.int16), precision(width / 65535), zero_point)
 
-    exponential = interpolation_knots(elementary.exp, coding(10, 32767), coding(2, 0))
-    inverse = interpolation_knots(lambda x: 1 / (1 + x), coding(1, -32768), coding(2, 0))
+    return (
+        interpolation_knots(elementary.exp, coding(10, 32767), coding(2, 0)),
+        interpolation_knots(lambda x: 1 / (1 + x), coding(1, -32768), coding(2, 0)),
+    )
+
+
+def softmax_16_bit_multiplier(step: float) -> tuple[int, int]:
+    return quantize_multiplier(step / _INT16_EXPONENT_STEP)
+
+
+def softmax_16_bit(step: float, precision: type, single_rounding: bool) -> Callable[[Array], Array]:
+    exponential, inverse = softmax_16_bit_tables(precision)
+    multiplier = softmax_16_bit_multiplier(step)
 
     def kernel(x: Array) -> Array:
-        exponents = rescale(x.astype(np.int64) - x.max(-1, keepdims=True), step / (10 / 65535))
-        powers = interpolate(np.clip(exponents + 32767, -32768, 32767), exponential)
+        gaps = x.astype(np.int64) - x.max(-1, keepdims=True)
+        exponents = rescaled(gaps, *multiplier, single_rounding)
+        powers = interpolate(np.maximum(exponents + 32767, -32768), exponential)
         total = powers.sum(-1, keepdims=True)
+        require_int32(total, "the sum of a row's exponentials")
         zeros = fixed_functions.leading_zeros(total)
         mantissa = rounding_right_shift(total << zeros, 15)
         factor = interpolate(np.clip(mantissa - 3 * 32768, -32768, 32767), inverse)
@@ -99,18 +139,23 @@ def softmax_16_bit(step: float, precision: type) -> Callable[[Array], Array]:
 
 
 def l2_normalize(x: Array) -> Array:
-    norm = np.sqrt(np.square(x).sum(-1, keepdims=True))
+    norm = np.sqrt(_row_sums(np.square(x)))
     return np.asarray(x / np.maximum(norm, np.float32(1e-6)))
 
 
-def l2_normalize_8_bit(x: Array, zero_point: int) -> Array:
+def l2_normalize_8_bit(x: Array, zero_point: int, single_rounding: bool) -> Array:
     """In 128ths, with 0 in the middle of the type."""
     centred = x.astype(np.int64) - zero_point
-    multiplier, shift = fixed_functions.inverse_sqrt(np.square(centred).sum(-1, keepdims=True))
+    total = np.square(centred).sum(-1, keepdims=True)
+    require_int32(total, "the sum of a row's squares")
+    multiplier, shift = fixed_functions.inverse_sqrt(total)
     if x.dtype == np.uint8:
-        steps = multiply_by_quantized_multiplier(centred << 7, multiplier, shift) + 128
-    else:
-        steps = multiply_by_quantized_multiplier(centred, multiplier, shift + 7)
+        return saturate(
+            multiply_by_quantized_multiplier(centred << 7, multiplier, shift) + 128, "u1"
+        )
+    steps = multiply_by_quantized_multiplier(
+        centred, multiplier, shift + 7, single_rounding=single_rounding
+    )
     return saturate(steps, x.dtype)
 
 
@@ -133,3 +178,12 @@ def instance_normalize(x: Array, axes: tuple[int, ...], epsilon: float) -> Array
 
 def rms_normalize(x: Array, epsilon: float, axes: tuple[int, ...] = (-1,)) -> Array:
     return np.asarray(x * elementary.rsqrt(np.square(x).mean(axes, keepdims=True) + epsilon))
+
+
+def rotate_pairs(x: Array, sines: Array, cosines: Array, interleaved: bool) -> Array:
+    """Rotary position embedding. A value's partner is next to it, or else half a row away."""
+    half = x.shape[-1] // 2
+    first, second = (np.s_[::2], np.s_[1::2]) if interleaved else (np.s_[:half], np.s_[half:])
+    turned = np.empty_like(x)
+    turned[..., first], turned[..., second] = -x[..., second], x[..., first]
+    return np.asarray(x * cosines + turned * sines)

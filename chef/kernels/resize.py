@@ -41,15 +41,23 @@ class Sampling(NamedTuple):
         """The index and weight of the value before each output, then of the one after it."""
         at: Array
         if fixed_point:
-            span, new_span = self.ratio()
-            step = (_ONE * span + new_span // 2) // new_span
-            start = step // 2 - _ONE // 2 if self.half_pixel_centers else 0
+            start, step = self._fixed_point_steps()
             one, at = _ONE, np.arange(self.new_size, dtype=np.int64) * step + start
         else:
             one, at = 1, self.positions() - 0.5 * self.half_pixel_centers
         before, after = self._inside(at // one), self._inside(-(-at // one))
         weight = at - one * before.astype(at.dtype)
         return [(before, one - weight), (after, weight)]
+
+    def overshoots(self) -> bool:
+        """Whether the rounded step of the fixed-point kernel carries it beyond the last value."""
+        start, step = self._fixed_point_steps()
+        return start + (self.new_size - 1) * step >= _ONE * self.size
+
+    def _fixed_point_steps(self) -> tuple[int, int]:
+        span, new_span = self.ratio()
+        step = (_ONE * span + new_span // 2) // new_span
+        return step // 2 - _ONE // 2 if self.half_pixel_centers else 0, step
 
     def _inside(self, indices: Array) -> Array:
         return np.asarray(np.clip(indices, 0, self.size - 1), np.intp)
@@ -60,7 +68,9 @@ def nearest_neighbour(rows: Sampling, columns: Sampling) -> Callable[[Array], Ar
     return lambda x: x.take(column_indices, 2).take(row_indices, 1)
 
 
-def bilinear(rows: Sampling, columns: Sampling, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
+def bilinear(
+    rows: Sampling, columns: Sampling, dtype: np.dtype[Any], single_rounding: bool = False
+) -> Callable[[Array], Array]:
     """Signed integers have weights of ten bits; uint8 is interpolated in float32."""
     fixed_point = dtype.kind == "i"
     wide = np.float32 if not fixed_point else np.int32 if dtype.itemsize == 1 else np.int64
@@ -94,10 +104,14 @@ def bilinear(rows: Sampling, columns: Sampling, dtype: np.dtype[Any]) -> Callabl
                 out[:, band] = _total(corners) + 0.5
             else:
                 total = _total(weighted_rows(lines, band))
-                out[:, band] = shift_right_in_place(total, 20) if fixed_point else total
+                out[:, band] = _rounded(total, single_rounding) if fixed_point else total
         return out
 
     return kernel
+
+
+def _rounded(total: Array, single_rounding: bool) -> Array:
+    return (total + (1 << 19)) >> 20 if single_rounding else shift_right_in_place(total, 20)
 
 
 def _scaled(values: Array, weights: Array) -> Array:

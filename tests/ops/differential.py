@@ -9,6 +9,7 @@ import pytest
 import chef
 from chef.model import Quantization, Tensor
 from chef.model.dtypes import convert, dtype_of, integer_range, type_of
+from chef.ops.arithmetic import LITERT
 from chef.ops.node import Node, Spec
 from chef.ops.registry import all_definitions
 from chef.schema.formats import OPERATORS
@@ -52,9 +53,10 @@ def trials(count):
     return map(np.random.default_rng, range(count * int(os.environ.get("TFLCHEF_TRIALS", "1"))))
 
 
-def each_type(*operators, where=lambda operator, type: True):
-    """Run a test for these operators, with every type that their rules claim."""
-    pairs = [(name, type) for name in operators for type in all_definitions()[name].types]
+def each_type(*operators, where=lambda operator, type: True, arithmetic=LITERT):
+    """Run a test for these operators, with every type that they claim the runtime takes."""
+    definitions = [all_definitions()[name] for name in operators]
+    pairs = [(d.name, type) for d in definitions for type in d.types_under(arithmetic)]
     return pytest.mark.parametrize(("operator", "type"), [pair for pair in pairs if where(*pair)])
 
 

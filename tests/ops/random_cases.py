@@ -128,7 +128,8 @@ class _Drawing:
         self.hybrid = hybrid and type == "FLOAT32" and bool(self.rule and self.rule.hybrid)
         self.rng = np.random.default_rng(dice.getrandbits(32))
         self.widths = WIDTHS[dice.choice(("usual", "usual", "usual", *WIDTHS))]
-        self.powers_of_two = dice.random() < 0.25
+        # Scales of one decimal digit bring results near ties, where the last bit of a ratio shows.
+        self.base = dice.choice((None, None, 2, 10))
         self.shared = bool(self.rule and self.rule.shared) and dice.random() < 0.95
         self.main_quant = self._quant(type) if self.scaled else None
 
@@ -171,7 +172,9 @@ class _Drawing:
 
     def _scale(self, width, steps):
         scale = min(max(width / steps, 1e-30), 1e30)
-        return 2.0 ** math.ceil(math.log2(scale)) if self.powers_of_two else scale
+        if self.base == 2:
+            return 2.0 ** math.ceil(math.log2(scale))
+        return float(f"{scale * 1.3:.0e}") if self.base == 10 else scale
 
     def _quant(self, type):
         low, high = integer_range(type)
@@ -234,7 +237,7 @@ class _Drawing:
         if type != "UINT8":
             count = shape[axis] if self.dice.random() < 0.6 else 1
             spread = self.rng.uniform(-2, 2, count) if count > 1 else np.zeros(1)
-            scales = quant.scale * 2 ** (np.rint(spread) if self.powers_of_two else spread)
+            scales = quant.scale * 2 ** (np.rint(spread) if self.base else spread)
             quant = Quantization(scales, [0] * count, axis * (count > 1))
         values = self.rng.integers(0 if type == "UINT8" else -high, high, shape, endpoint=True)
         return Operand(type, values.astype(dtype_of(type)), quant, True)

@@ -19,7 +19,6 @@ from tests.ops.differential import (
     random_shape,
     random_values,
     run,
-    run_both,
     trials,
 )
 
@@ -36,7 +35,7 @@ SPECIAL = np.float32([np.inf, -np.inf, np.nan, 0, -0.0, 3e38, -3e38, 0.5, -1.5, 
 
 
 def tolerance(type):
-    return {"rtol": 2e-3, "atol": 1e-3} if type == "FLOAT16" else FLOAT_TOLERANCE
+    return {"rtol": 2e-3, "atol": 1e-3} if "FLOAT16" in type else FLOAT_TOLERANCE
 
 
 def between(operand, low, high):
@@ -113,9 +112,9 @@ def test_binary(operator, type):
         if (operator, type) == ("POW", "INT32"):
             a, b = between(a, -7, 7), between(b, 0, 8)
         options = {}
-        if operator in ("ADD", "SUB", "MUL") and type != "UINT32":
+        if operator in ("ADD", "SUB", "MUL") and type not in ("UINT32", "COMPLEX64"):
             options["fused_activation_function"] = str(rng.choice(ACTIVATIONS))
-        exact = operator not in ("POW", "ATAN2")
+        exact = operator not in ("POW", "ATAN2") and type != "COMPLEX64"
         assert_agrees(
             operator,
             [a, Const(*b) if rng.random() < 0.3 else b],
@@ -138,15 +137,16 @@ def test_division(type):
 def test_quantized_division(type):
     """LiteRT shifts by over 31 bits for quotients of about a step or less, and gives noise."""
     for rng in trials(10):
-        a, b = random_operand(rng, type, (60, 1)), random_operand(rng, type, (60,))
-        b = Fed(b.values[b.values != b.quant.zero_point], b.quant)
+        a, b = random_operand(rng, type, (3000,)), random_operand(rng, type, (3000,))
         quant = random_quant(rng, type, (2, 64))
-        (ours,), (theirs,) = run_both("DIV", [a, b], Out(type, quant))
         x, y = ((each.values - each.quant.zero_point) * each.quant.scale for each in (a, b))
-        steps = x / y / quant.scale
-        sound = np.abs(steps) >= 2
-        np.testing.assert_array_equal(ours[sound], theirs[sound])
-        assert np.abs(ours - np.clip(steps + quant.zero_point, *integer_range(type))).max() < 0.51
+        sound = (y != 0) & (np.abs(x) >= 2 * quant.scale * np.abs(y))
+        inputs = [Fed(each.values[sound], each.quant) for each in (a, b)]
+        assert_agrees("DIV", inputs, Out(type, quant))
+    unit = Quantization(1, 0)
+    tiny = [Fed(np.array([n], dtype_of(type)), unit) for n in (1, 100)]
+    with pytest.raises(ChefError, match="runtime-overflow"):
+        run("DIV", tiny, Out(type, unit))
 
 
 @pytest.mark.parametrize("operator", ["ADD", "SUB"])

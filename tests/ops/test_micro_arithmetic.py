@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import chef
+from chef.ops.arithmetic import MICRO
 from chef.ops.registry import all_definitions
 from tests.ops.differential import (
     Fed,
@@ -28,6 +29,7 @@ OPTIONS = {"SOFTMAX": {"beta": 1.0}, "LEAKY_RELU": {"alpha": 0.2}}
     *("LEAKY_RELU", "ELU", "HARD_SWISH", "LOGISTIC", "TANH", "SOFTMAX", "LOG_SOFTMAX"),
     *("L2_NORMALIZATION", "MEAN", "SUM"),
     where=lambda _, type: type in ("INT8", "INT16"),
+    arithmetic=MICRO,
 )
 def test_equals_tflite_micro(operator, type):
     for rng in trials(8):

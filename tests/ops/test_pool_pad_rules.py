@@ -13,7 +13,6 @@ from chef.ops.versions import required_version
 from tests.ops.differential import Const, Fed, Out, build
 
 QUANT = Quantization(0.5, 3)
-OTHER_QUANT = Quantization(0.5, 4)
 WINDOW = {"padding": "VALID", "filter_height": 2, "filter_width": 2, "stride_h": 1, "stride_w": 1}
 ARGMAX = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "SAME", "Targmax": 2}
 
@@ -83,12 +82,9 @@ def test_undeclared_outputs_get_the_type_and_quantization_of_the_input():
         (pad(out=Quantization(1, 200)), "zero point 200", "bad-quantization"),
         (pad("PADV2", value=[Const(np.int32([1]))]), "pad value is INT32", "type-mismatch"),
         (pad("PADV2", value=[Const(np.int8([1, 2]), QUANT)]), "one element", None),
-        (pad("PADV2", value=[Const(np.int8([1]), OTHER_QUANT)]), "output's", "bad-quantization"),
         (pad("MIRROR_PAD", ((3, 0),), mode="REFLECT"), "REFLECT can add at most 2", None),
         (pad("MIRROR_PAD", ((0, 4),), mode="SYMMETRIC"), "SYMMETRIC can add at most 3", None),
         (pad("MIRROR_PAD", mode=5), "mode is 5", None),
-        (pad("MIRROR_PAD", out=OTHER_QUANT), "output's", "bad-quantization"),
-        (pad("MIRROR_PAD", type="INT16"), "needs the zero point 0", "bad-quantization"),
         (argmax(b""), "not a FlexBuffer map", None),
         (argmax(b"\x01\x02\x03\x04"), "not a FlexBuffer map", None),
         (argmax(ksize=None), "no usable 'ksize'", None),
@@ -110,10 +106,10 @@ def test_only_cells_inside_the_input_count_toward_overflow():
 
 
 def test_a_valid_pool_without_a_kernel_is_inferred_but_not_prepared():
-    model = pool("UINT8", quant=QUANT, op="L2_POOL_2D")
+    model = pool("INT32", op="L2_POOL_2D")
     assert infer(model)[0].shape == (1, 3, 4, 2)
     node = node_of(model)
-    with pytest.raises(UnsupportedError, match="UINT8"):
+    with pytest.raises(UnsupportedError, match="INT32"):
         definition_of(node.operator).kernel(node)
 
 

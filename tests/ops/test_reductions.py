@@ -110,13 +110,33 @@ def test_softmax_from_8_to_16_bits(type):
         assert_agrees("SOFTMAX", [random_operand(rng, type, (5, 30))], output, beta=1.0)
 
 
+def test_softmax_with_no_beta_gives_equal_shares_though_litert_aborts():
+    x = Fed(np.uint8([0, 9, 80, 3]), Quantization(0.1, 0))
+    (result,) = run("SOFTMAX", [x], Out("UINT8", Quantization(1 / 256, 0)), beta=0)
+    assert result.tolist() == [64] * 4
+
+
+@pytest.mark.parametrize("length", [512, 5000])
+def test_softmax_of_a_long_flat_row_has_no_result_in_litert(length):
+    x, output = Fed(np.zeros(length, np.uint8), Quantization(0.1, 0)), Quantization(1 / 256, 0)
+    assert_agrees("SOFTMAX", [Fed(x.values[:511], x.quant)], Out("UINT8", output), beta=1.0)
+    with pytest.raises(ChefError, match="runtime-overflow"):
+        run("SOFTMAX", [x], Out("UINT8", output), beta=1.0)
+
+
+@pytest.mark.parametrize("operator", ["MEAN", "SUM"])
 @pytest.mark.parametrize(
-    ("length", "beta", "expected"), [(600, 1.0, 0), (5000, 1.0, 0), (4, 0, 64)]
+    ("shape", "axes"),
+    [
+        ((1, 224, 224, 3), (1, 2)),
+        ((1, 224, 224, 1), (2, 1)),
+        ((3, 50_000), (1,)),
+        ((90, 2, 90), (0, 2)),
+    ],
 )
-def test_softmax_is_uniform_where_litert_aborts(length, beta, expected):
-    x = Fed(np.zeros(length, np.uint8), Quantization(0.1, 0))
-    (result,) = run("SOFTMAX", [x], Out("UINT8", Quantization(1 / 256, 0)), beta=beta)
-    assert result.tolist() == [expected] * length
+def test_long_float_sums_equal_litert_s_to_the_bit(operator, shape, axes):
+    x = np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32)
+    assert_agrees(operator, [x, ints(*axes)], "FLOAT32")
 
 
 def test_local_response_normalization():

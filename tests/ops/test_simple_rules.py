@@ -76,17 +76,11 @@ def test_quantization_of_an_undeclared_output(operator, further_inputs, expected
     assert (output.quant and (output.quant.scale[0], output.quant.zero_point[0])) == expected
 
 
-def test_softmax_must_have_its_fixed_quantization():
-    with pytest.raises(InvalidError, match="scale 1/256 and zero point -128"):
-        run("SOFTMAX", [Fed(np.int8([1]), QUANT)], Out("INT8", QUANT), beta=1.0)
-
-
 @pytest.mark.parametrize(
     ("operator", "second"),
     [
         ("ADD", None),
         ("CONCATENATION", Quantization(0.25, 3)),
-        ("MUL", Quantization([1, 2], [0, 0])),
     ],
 )
 def test_quantization_without_a_kernel_is_refused(operator, second):

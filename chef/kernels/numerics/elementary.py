@@ -38,6 +38,10 @@ def elu(x: Array) -> Array:
     return np.where(x < 0, rounded(np.expm1)(x), x)
 
 
+def elu_by_exp(x: Array) -> Array:
+    return np.where(x < 0, exp(x) - 1, x)
+
+
 def leaky_relu(x: Array, alpha: Array | float) -> Array:
     return np.asarray(np.maximum(x, 0) + np.minimum(x, 0) * alpha)
 
@@ -52,6 +56,19 @@ def gelu(x: Array, approximate: bool) -> Array:
     else:
         gate = rounded(_erfc)(x * -math.sqrt(0.5))
     return np.asarray(0.5 * x * gate)
+
+
+def erf(x: Array) -> Array:
+    # Near zero, the difference from 1 would lose the digits that the series keeps.
+    series = 2 / math.sqrt(math.pi) * x * (1 - x * x / 3)
+    return np.where(np.abs(x) > 0.01, 1 - _erfc(x), series)
+
+
+def select(condition: Array, a: Array, b: Array) -> Array:
+    """`np.where` by arithmetic on the bits, since it mispredicts a branch for every other value."""
+    bits = np.dtype(f"u{a.itemsize}")
+    first, second = a.view(bits), b.view(bits)
+    return np.asarray((first ^ second) * condition ^ second).view(a.dtype)
 
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -7,15 +7,15 @@ Qm.n has m integer bits and n fractional ones; numbers are held in int64 arrays.
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from chef.kernels.numerics.fixed_point import INT32_MAX, INT32_MIN, Integers, rounding_right_shift
 from chef.kernels.numerics.fixed_point import rounding_doubling_high_multiply as multiply
 
 
-def leading_zeros(x: ArrayLike) -> Integers:
+def leading_zeros(x: Integers) -> Integers:
     """Of a non-negative number in a 32-bit register."""
-    return np.asarray(32 - np.frexp(np.asarray(x, np.float64))[1], np.int64)
+    zeros: Integers = 32 - np.frexp(x)[1].astype(np.int64)
+    return zeros
 
 
 def exp_of_negative(x: Integers, integer_bits: int = 5, bits: int = 32) -> Integers:
@@ -46,15 +46,14 @@ def two_over_one_plus(x: Integers, bits: int = 32) -> Integers:
     guess = _fixed(48 / 17, 2, bits) + _product(half, _fixed(-32 / 17, 2, bits), bits)
     for _ in range(3):
         error = _fixed(1, 2, bits) - _product(half, guess, bits)
-        guess = guess + _shift_left(_product(guess, error, bits), 2)
+        guess = guess + (_product(guess, error, bits) << 2)
     return guess
 
 
 def reciprocal(x: Integers, integer_bits: int) -> tuple[Integers, Integers]:
-    """`1 / x` for a positive `x`: a Q0.31 number, and how far to shift it to the right."""
+    """`1 / x` for a positive int32: a Q0.31 number, and how far to shift it to the right."""
     zeros = leading_zeros(x)
-    normalized = (x << np.maximum(zeros, 0)) >> np.maximum(-zeros, 0)
-    return _one_over_one_plus(normalized - 2**31), integer_bits - zeros
+    return _one_over_one_plus((x << zeros) - 2**31), integer_bits - zeros
 
 
 def inverse_sqrt(x: Integers) -> tuple[Integers, Integers]:
@@ -95,7 +94,8 @@ def _one_over_one_plus(x: Integers) -> Integers:
 
 
 def _product(a: Integers, b: Integers | int, bits: int) -> Integers:
-    return multiply(a if bits == 32 else a << (32 - bits), b)
+    """Of two numbers with no integer bits, which are not both -1."""
+    return (a * b + (1 << (bits - 2))) >> (bits - 1)
 
 
 def _fixed(real: float, integer_bits: int = 0, bits: int = 32) -> int:

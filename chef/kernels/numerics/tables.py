@@ -1,5 +1,6 @@
 """Lookup tables: every result of a function of narrow integers, and LiteRT's coarser tables."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,10 +9,13 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics.fixed_point import Integers, round_half_away
+from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 
-# A table of more entries than this for each value looked up takes too many runs to pay off.
-_ENTRIES_PER_VALUE = 64
 _SEGMENTS = 512
+# A run of a function takes as long as this many more values would.
+_VALUES_A_RUN = 1 << 13
+# A knot for which the runtime's formula gives no number.
+_NO_KNOT = 1 << 20
 
 
 class Affine(NamedTuple):
@@ -26,20 +30,40 @@ class Affine(NamedTuple):
 
 
 def tabulated(
-    function: Callable[..., Array], dtypes: Sequence[np.dtype[Any]], size: int
+    function: Callable[..., Array], dtypes: Sequence[np.dtype[Any]], size: int, room: int = 0
 ) -> Callable[..., Array]:
-    """An elementwise function of integers, as a table if results of `size` values repay one."""
-    entries = math.prod(256**dtype.itemsize for dtype in dtypes)
-    if entries > min(2**16, size * _ENTRIES_PER_VALUE):
+    """An elementwise function of integers, which becomes a table once its runs would repay one.
+
+    Each run has `size` values. The table may have 64 entries for each, or else `room` in all.
+    """
+    entries = math.prod([256**dtype.itemsize for dtype in dtypes])
+    if entries > min(2**16, max(64 * size, room, 256)):
         return function
+    current, debt = function, entries
+
+    def kernel(*arrays: Array) -> Array:
+        nonlocal current, debt
+        if debt > 0 and (debt := debt - size - _VALUES_A_RUN) <= 0:
+            # If some values have no result, only a run can tell whether it meets them.
+            with contextlib.suppress(UndefinedResultError):
+                current = _table(function, dtypes)
+        return current(*arrays)
+
+    return kernel
+
+
+def _table(function: Callable[..., Array], dtypes: Sequence[np.dtype[Any]]) -> Callable[..., Array]:
     codes = [np.dtype(f"u{dtype.itemsize}") for dtype in dtypes]
     domains = [np.arange(256**c.itemsize, dtype=c).view(d) for c, d in zip(codes, dtypes)]
-    if len(domains) == 1:
-        table = function(domains[0])
+    if len(domains) == 2:
+        table, row = function(domains[0][:, None], domains[1]).ravel(), np.array([256], np.uint16)
+        return lambda a, b: table.take(a.view(np.uint8) * row + b.view(np.uint8))
+    table = function(domains[0])
+    if table.nbytes > 256:
         return lambda x: table.take(x.view(codes[0]))
-    table = function(domains[0][:, None], domains[1]).ravel()
-    row = np.array([256], np.uint16)
-    return lambda a, b: table.take(a.view(np.uint8) * row + b.view(np.uint8))
+    # Bytes translate several times as fast as NumPy gathers them.
+    raw = table.tobytes()
+    return lambda x: np.ndarray(x.shape, table.dtype, bytearray(x.data).translate(raw))
 
 
 def through_floats(
@@ -50,7 +74,13 @@ def through_floats(
         knots = interpolation_knots(function, source, target)
         return lambda x: interpolate(x + source.zero_point, knots)
     inverse = np.float32(1) / target.scale
-    return lambda x: round_half_away(function(source.scale * x.astype(np.float32)) * inverse)
+
+    def steps(x: Integers) -> Array:
+        found = round_half_away(function(source.scale * x.astype(np.float32)) * inverse)
+        require_int32(np.maximum(found, 0), "a result")
+        return found
+
+    return steps
 
 
 def interpolation_knots(
@@ -68,12 +98,14 @@ def interpolation_knots(
     error = round_half_away((values[1:] + samples) / 2) - midway
     end = round_half_away(function(np.array([last])) * gain)
     knots = np.concatenate([samples - round_half_away(error / 2), end])
-    return np.asarray(np.fmax(np.fmin(knots, 32767), -32768), np.int64)
+    return np.where(np.isnan(knots), _NO_KNOT, np.clip(knots, -32768, 32767)).astype(np.int64)
 
 
 def interpolate(x: Integers, knots: Integers) -> Integers:
     """The top nine bits of an int16 choose a segment, and the other seven a place on it."""
     segment = (x >> 7) + _SEGMENTS // 2
-    base = knots[segment]
-    slope = (knots[segment + 1] - base).astype(np.int16)
+    base, following = knots.take(segment), knots[1:].take(segment)
+    if knots.max() == _NO_KNOT and _NO_KNOT in (base.max(), following.max()):
+        raise UndefinedResultError("a result overflows the floats of the runtime's table")
+    slope = (following - base).astype(np.int16)
     return np.asarray((base + ((slope * (x & 127) + 64) >> 7)).astype(np.int16), np.int64)

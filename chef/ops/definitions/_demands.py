@@ -94,6 +94,11 @@ def fixed_output_coding(
     return check
 
 
+def required_output_coding(codings: Codings, slack: float = 0) -> Check:
+    """The runtime refuses another zero point, or a scale that is off by more than `slack`."""
+    return fixed_output_coding(codings, slack, zero_point=True)
+
+
 def input_types(position: int, what: str, *types: str) -> Check:
     def check(node: Node) -> Iterator[Objection]:
         spec = node.optional_input(position)

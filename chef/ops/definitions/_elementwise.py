@@ -1,7 +1,8 @@
 """Shapes and kernels of operators that compute each value from the values at its place."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,38 @@ import numpy as np
 from chef.arrays import Array, DType
 from chef.kernels.bands import in_bands
 from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
+from chef.kernels.numerics.fixed_point import quantize_multiplier
+from chef.kernels.numerics.quantized_elementwise import CommonScale, sum_scale
+from chef.kernels.numerics.scaling import Scaling
 from chef.kernels.numerics.tables import tabulated, through_floats
+from chef.model import Quantization
+from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._simple import affine, broadcast, dtype, same_typed
-from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    UNARY,
-    Operand,
+from chef.ops.definitions._demands import named_operands, one_scale_each
+from chef.ops.definitions._real_forms import with_real_form
+from chef.ops.definitions._simple import (
+    affine,
+    broadcast,
+    dtype,
+    is_quantized,
+    require_shape,
+    same_typed,
 )
-from chef.ops.specification import CALIBRATED
-from chef.ops.support import Kernel, Prepare
+from chef.ops.drawing import Drawn, Flow
+from chef.ops.node import Node, Spec
+from chef.ops.operands import UNARY, Operand
+from chef.ops.specification import CALIBRATED, Codings, scale_and_zero_point
+from chef.ops.support import Check, Kernel, Objection, Prepare, Support, misreads, refuses
 
 Function = Callable[..., Array]
+Numbers = dict[str, int | float]
+
+HALVES = ("FLOAT16", "BFLOAT16")
+MICRO_INT8 = ("FLOAT32", "INT8")
+MICRO_INT16 = (*MICRO_INT8, "INT16")
+# For the tables of all a graph's small operators together.
+_TABLE_ENTRIES = 1 << 25
 
 
 def broadcast_output(node: Node) -> Spec:
@@ -29,20 +49,104 @@ def broadcast_output(node: Node) -> Spec:
     return Spec(specs[0].type, broadcast(*(spec.shape for spec in specs)))
 
 
+def infer_activated(node: Node) -> Spec:
+    fused_activation(node)
+    return broadcast_output(node)
+
+
+def infer_same_shapes(node: Node) -> Spec:
+    first, *others = same_typed(node)
+    for other in others:
+        require_shape(other, first.shape, "every input")
+    return Spec(first.type, first.shape)
+
+
+def broadcasts_widely(node: Node) -> bool:
+    """Beyond rank 4, which takes a newer version of some operators."""
+    a, b = node.input(0).shape, node.input(1).shape
+    return a != b and max(len(a), len(b)) > 4
+
+
+def draw_partnered(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x, drawing.partner(dice, x)])
+
+
+def draw_activated(dice: Random, x: Flow) -> Drawn:
+    return Drawn([x, drawing.partner(dice, x)], drawing.activation(dice))
+
+
+def coded_output(node: Node, type: TypeName, codings: Codings) -> Spec:
+    """An output of the input's shape, whose scale and zero point by default follow its type."""
+    quant = Quantization(*codings[type]) if type in codings else None
+    return Spec(type, node.input(0).shape, quant)
+
+
 def elementwise(
     name: str,
     prepare: Prepare,
     types: tuple[str, ...],
     inputs: Sequence[Operand] = UNARY,
+    *,
+    coarse: Sequence[str] = (),
     **others: Any,
 ) -> Definition:
-    """A definition whose inputs broadcast together, and whose 8-bit form has scales of its own."""
+    """A definition whose inputs broadcast together. For `coarse`, see `with_real_form`."""
     usual: dict[str, Any] = {
         "infer": broadcast_output,
         "quantizing": CALIBRATED if "INT8" in types else None,
         "draw": drawing.alone if len(inputs) == 1 else drawing.broadcasting,
+        "litert": Support(),
     }
-    return Definition(name, prepare=prepare, types=types, inputs=inputs, **usual | others)
+    fields = usual | others
+    for runtime, check in (("litert", litert_broadcast), ("micro", micro_broadcast)):
+        if len(inputs) > 1 and (support := fields.get(runtime)):
+            fields[runtime] = support._replace(checks=(*support.checks, check))
+    definition = Definition(name, prepare=prepare, types=types, inputs=inputs, **fields)
+    return with_real_form(definition, coarse) if "FLOAT32" in types else definition
+
+
+def litert_broadcast(node: Node) -> Iterator[Objection]:
+    rank = len(node.output().shape)
+    if rank > 8 and len({spec and spec.shape for spec in node.inputs}) > 1:
+        yield refuses(node, "shape", f"broadcasts up to rank 8, not {rank}")
+
+
+def micro_broadcast(node: Node) -> Iterator[Objection]:
+    if (rank := len(node.output().shape)) > 7:
+        yield misreads(node, f"has room for shapes up to rank 7, and misreads one of rank {rank}")
+
+
+def multiplier_below_one(common: Callable[[Scaling], CommonScale], second: int = 1) -> Check:
+    """For kernels that bring their operands onto one scale, and can only shift right from it."""
+
+    def check(node: Node) -> Iterator[Objection]:
+        specs = node.input(0), node.input(second), node.output()
+        if all(is_quantized(spec) and scale_and_zero_point(spec)[0] > 0 for spec in specs):
+            scaling = scaling_of(node, second=second)
+            if (multiplier := common(scaling).out) >= 1:
+                least = f"above {multiplier * scaling.out:.9g}, not {scaling.out:.9g}"
+                yield refuses(node, "quantization", f"aborts unless its output scale is {least}")
+
+    return check
+
+
+def _check_micro_total(node: Node) -> Iterator[Objection]:
+    if node.input(0).type == "INT8" and (zero_point := scale_and_zero_point(node.input(0))[1]):
+        yield misreads(node, f"subtracts the zero point {zero_point} once too often; 0 would fit")
+
+
+MICRO_TOTAL = (one_scale_each, multiplier_below_one(sum_scale, second=0), _check_micro_total)
+"""What TFLite Micro asks of an int8 sum of many values."""
+
+
+def unscaled_int32(node: Node) -> Iterator[Objection]:
+    for name, spec in named_operands(node):
+        if spec.type == "INT32" and scale_and_zero_point(spec)[0]:
+            yield refuses(node, "quantization", f"takes INT32 without a scale, but {name} has one")
+
+
+def demanding(*checks: Check) -> Support:
+    return Support(checks=checks)
 
 
 def plain(node: Node, function: Function, activation: str | int | None = None) -> Kernel:
@@ -50,13 +154,23 @@ def plain(node: Node, function: Function, activation: str | int | None = None) -
     result_type = dtype(node.output())
     if activation is None:
         return _banded(node, lambda *arrays: np.asarray(function(*arrays), result_type))
-    low, high = _plain_bounds(activation, result_type)
+    low, high = map(np.asarray, _plain_bounds(activation, result_type))
 
     def kernel(*arrays: Array) -> Array:
         result = np.asarray(function(*arrays), result_type)
-        return result.clip(low, high, out=result)
+        np.maximum(result, low, out=result)
+        np.minimum(result, high, out=result)
+        return result
 
     return _banded(node, kernel)
+
+
+def activated(node: Node, kernel: Function) -> Kernel:
+    """A kernel that gives new floats, followed by the operator's fused activation."""
+    low, high = real_bounds(fused_activation(node))
+    if low is None:
+        return kernel
+    return lambda *arrays: kernel(*arrays).clip(low, high)
 
 
 def stored(function: Function) -> Prepare:
@@ -74,30 +188,64 @@ def _banded(node: Node, kernel: Function) -> Function:
     return in_bands(kernel, node.output().shape, dtype(node.output()))
 
 
-def quantized(node: Node, function: Function, activation: str | int = "NONE") -> Kernel:
-    """A kernel from a function of values less their zero points, followed by their codings."""
+def scaling_of(node: Node, in_float32: bool = False, second: int = 0) -> Scaling:
+    """`in_float32` says whether the runtime works out this operator's multipliers in float32."""
+    real = np.float32 if in_float32 else np.float64
+    specs = node.input(0), node.input(second), node.output()
+    first, other, out = (real(affine(spec).scale) for spec in specs)
+    bits = 8 * dtype(node.output()).itemsize
+    return Scaling(first, other, out, bits, node.arithmetic.single_rounding)
+
+
+def quantized(
+    node: Node, function: Function, scaling: Scaling | None, activation: str | int = "NONE"
+) -> Kernel:
+    """A kernel from a function of values less their zero points, followed by `scaling`."""
     sources = [affine(node.input(position)) for position in range(len(node.inputs))]
     target = affine(node.output())
-    low, high = quantized_bounds(activation, target.dtype, target.scale, target.zero_point)
+    low, high = quantized_bounds(activation, *target)
 
     def kernel(*arrays: Array) -> Array:
         centred = [x.astype(np.int64) - s.zero_point for x, s in zip(arrays, sources)]
-        result = function(*centred, *sources, target) + target.zero_point
+        result = function(*centred, scaling) + target.zero_point
         return np.asarray(np.minimum(np.maximum(result, low), high)).astype(target.dtype)
 
-    size = math.prod(node.output().shape)
-    return _banded(node, tabulated(kernel, [s.dtype for s in sources], size))
+    size, room = math.prod(node.output().shape), _TABLE_ENTRIES // len(node.graph.operators)
+    return _banded(node, tabulated(kernel, [s.dtype for s in sources], size, room))
 
 
 def real_function(node: Node, function: Function) -> Kernel:
     """A function of floats, which a quantized input reaches through LiteRT's table."""
-    if dtype(node.input(0)).kind == "f":
+    if "FLOAT" in str(node.input(0).type):
         return plain(node, lambda x: function(x.astype(np.float32, copy=False)))
     lookup = through_floats(function, affine(node.input(0)), affine(node.output()))
-    return quantized(node, lambda x, _source, _target: lookup(x))
+    return quantized(node, lambda x, _: lookup(x), None)
 
 
 def fused_activation(node: Node) -> str | int:
     activation: str | int = node.options.fused_activation_function
     real_bounds(activation)
     return activation
+
+
+def activation_numbers(node: Node, activation: str | int) -> Numbers:
+    output = node.output()
+    if output.quant is not None and output.quant.scale.size and "INT" in str(output.type):
+        low, high = quantized_bounds(activation, *affine(output))
+    else:
+        low, high = _plain_bounds(activation, dtype(output)).tolist()
+    return {"activation_min": low, "activation_max": high}
+
+
+def offset_numbers(node: Node, *inputs: str) -> Numbers:
+    """What is added to each of these inputs, and to the output."""
+    offsets = {f"{name}_offset": -affine(node.input(n)).zero_point for n, name in enumerate(inputs)}
+    return {**offsets, "output_offset": affine(node.output()).zero_point}
+
+
+def multiplier_numbers(**reals: float) -> Numbers:
+    return {
+        f"{name}_{part}": number
+        for name, real in reals.items()
+        for part, number in zip(("multiplier", "shift"), quantize_multiplier(real))
+    }

@@ -1,18 +1,34 @@
 """Comparisons, logic, and choosing between two operands."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
+from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.numerics import elementary
 from chef.kernels.numerics.quantized_elementwise import comparable
+from chef.kernels.numerics.scaling import Scaling
 from chef.kernels.numerics.tables import tabulated
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._elementwise import Function, broadcast_output, elementwise, plain, stored
+from chef.ops.definitions._demands import one_scale_each_or_plain, only_for
+from chef.ops.definitions._elementwise import (
+    MICRO_INT8,
+    MICRO_INT16,
+    Function,
+    broadcast_output,
+    demanding,
+    elementwise,
+    litert_broadcast,
+    plain,
+    stored,
+)
+from chef.ops.definitions._real_forms import with_real_form
 from chef.ops.definitions._simple import (
+    INDICES,
     MOVABLE,
     NUMBERS,
     affine,
@@ -26,14 +42,9 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    BINARY,
-    UNARY,
-    Operand,
-    Role,
-)
-from chef.ops.specification import KEPT
-from chef.ops.support import Kernel, Support
+from chef.ops.operands import BINARY, UNARY, Operand, Role
+from chef.ops.specification import KEPT, QUANTIZED, scale_and_zero_point
+from chef.ops.support import Kernel, Objection, Prepare, Support, misreads, refuses
 from chef.ops.versioning import by_type, first
 
 
@@ -41,31 +52,54 @@ def _infer_comparison(node: Node) -> Spec:
     return Spec("BOOL", broadcast_output(node).shape)
 
 
-def _comparison(name: str, compare: Function, **versions: int) -> Definition:
+def _comparison(
+    name: str, compare: Function, more: tuple[str, ...] = (), **versions: int
+) -> Definition:
+    """`more` are the types that it takes besides the numbers that all comparisons do."""
     equality = compare in (np.equal, np.not_equal)
+    # LiteRT orders int16 by the stored values, whatever their scales.
+    rescaled = QUANTIZED if equality else ("INT8", "UINT8")
 
     def prepare(node: Node) -> Kernel:
-        # LiteRT orders int16 by the stored values, whatever their scales.
-        if not is_quantized(node.input(0)) or (node.input(0).type == "INT16" and not equality):
+        if node.input(0).type not in rescaled or not is_quantized(node.input(0)):
             return plain(node, compare)
-        a, b = _comparable(node.input(0)), _comparable(node.input(1))
+        a, b = _comparable(node, 0), _comparable(node, 1)
         return plain(node, lambda x, y: compare(a(x), b(y)))
 
-    types: tuple[str, ...] = (*NUMBERS, "FLOAT16")
-    types += ("BOOL", "STRING") if equality else ()
-    version = by_type(INT8=2, **versions)
+    checks = (one_scale_each_or_plain, _check_scales_below_one)
     return elementwise(
-        name, prepare, types, BINARY, infer=_infer_comparison, version=version, micro=Support()
+        name,
+        prepare,
+        (*NUMBERS, "FLOAT16", *more),
+        BINARY,
+        coarse=("INT16",),
+        infer=_infer_comparison,
+        version=by_type(INT8=2, **versions),
+        litert=demanding(*(only_for(rescaled, check) for check in checks)),
+        micro=Support((*MICRO_INT8, *INDICES, *(type for type in more if type == "BOOL")), checks),
+        exact=True,
+        jumps=True,
     )
 
 
-def _comparable(spec: Spec) -> Function:
-    source = affine(spec)
+def _check_scales_below_one(node: Node) -> Iterator[Objection]:
+    for position in range(2 * is_quantized(node.input(0))):
+        if (scale := scale_and_zero_point(node.input(position))[0]) >= 1:
+            rule = f"needs scales below 1, but input {position} has {scale:.9g}"
+            aborts = scale == 1 or node.arithmetic.rules == "micro"
+            yield refuses(node, "quantization", rule) if aborts else misreads(node, rule)
+            return
+
+
+def _comparable(node: Node, position: int) -> Function:
+    source = affine(node.input(position))
+    scale = np.float64(source.scale)
+    scaling = Scaling(scale, scale, scale, 32, node.arithmetic.single_rounding)
 
     def convert(x: Array) -> Array:
-        return comparable(x.astype(np.int64) - source.zero_point, source)
+        return comparable(x.astype(np.int64) - source.zero_point, scaling).astype(np.int32)
 
-    return tabulated(convert, [source.dtype], math.prod(spec.shape))
+    return tabulated(convert, [source.dtype], math.prod(node.input(position).shape))
 
 
 def _infer_logical(node: Node) -> Spec:
@@ -106,7 +140,7 @@ def _prepare_select(node: Node) -> Kernel:
     rows += (1,) * (len(shape) - len(rows))
 
     def kernel(condition: Array, a: Array, b: Array) -> Array:
-        return np.where(condition.reshape(rows), a, b).reshape(shape)
+        return elementary.select(condition.reshape(rows), a, b).reshape(shape)
 
     return kernel
 
@@ -124,40 +158,37 @@ def _draw_select_v2(dice: Random, x: Flow) -> Drawn:
     return Drawn([Flow(drawing.partner(dice, x).shape, "BOOL"), x, drawing.partner(dice, x)])
 
 
-_CHOICE = (Operand("condition", Role.CONDITION), *BINARY)
+def _select(
+    name: str, infer: Callable[[Node], Spec], prepare: Prepare, **others: Any
+) -> Definition:
+    inputs = (Operand("condition", Role.CONDITION), *BINARY)
+    usual: dict[str, Any] = {"main_input": 1, "quantizing": KEPT, "exact": True}
+    return with_real_form(Definition(name, infer, prepare, MOVABLE, inputs, **usual | others))
+
 
 DEFINITIONS = [
-    _comparison("EQUAL", np.equal, STRING=3, INT16=5),
-    _comparison("NOT_EQUAL", np.not_equal, STRING=3, INT16=4),
-    _comparison("LESS", np.less, INT16=3),
+    _comparison("EQUAL", np.equal, ("BOOL", "STRING"), STRING=3, INT16=5),
+    _comparison("NOT_EQUAL", np.not_equal, ("BOOL", "STRING"), STRING=3, INT16=4),
+    _comparison("LESS", np.less, ("BFLOAT16",), INT16=3),
     _comparison("LESS_EQUAL", np.less_equal),
-    _comparison("GREATER", np.greater),
+    _comparison("GREATER", np.greater, ("BFLOAT16",)),
     _comparison("GREATER_EQUAL", np.greater_equal, INT16=3),
     _logical("LOGICAL_AND", np.logical_and, BINARY),
     _logical("LOGICAL_OR", np.logical_or, BINARY),
     _logical("LOGICAL_NOT", np.logical_not, UNARY),
-    Definition(
+    _select(
         "SELECT",
         _infer_select,
         _prepare_select,
-        MOVABLE,
-        _CHOICE,
-        main_input=1,
-        quantizing=KEPT,
         version=_select_version,
         draw=ranked(1, 5)(_draw_select),
-        exact=True,
     ),
-    Definition(
+    _select(
         "SELECT_V2",
         _infer_select_v2,
-        lambda _: np.where,
-        MOVABLE,
-        _CHOICE,
-        main_input=1,
-        quantizing=KEPT,
+        lambda node: plain(node, elementary.select),
         draw=ranked(0, 5)(_draw_select_v2),
-        exact=True,
-        micro=Support(),
+        litert=demanding(litert_broadcast),
+        micro=Support(MICRO_INT16),
     ),
 ]

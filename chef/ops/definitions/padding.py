@@ -1,7 +1,7 @@
 """PAD, PADV2 and MIRROR_PAD."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 
 import numpy as np
@@ -12,16 +12,20 @@ from chef.kernels.geometry.pads import MIRROR_SKIPS, Margins, padded_shape, requ
 from chef.model.dtypes import dtype_of, integer_range
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._simple import kept_output
+from chef.ops.definitions._demands import (
+    constant_input,
+    only_for,
+    output_coded_like,
+    ranks,
+    symmetric_int16,
+)
+from chef.ops.definitions._real_forms import with_real_form
+from chef.ops.definitions._simple import MOVABLE, NUMBERS, kept_output
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    INPUT,
-    Operand,
-    Role,
-)
+from chef.ops.operands import INPUT, Operand, Role
 from chef.ops.specification import KEPT, scale_and_zero_point
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, Support, misreads
 from chef.ops.versioning import FOR_INT8_AND_INT16, by_type
 
 _TYPES = (
@@ -29,6 +33,8 @@ _TYPES = (
     *("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
     *("INT4", "UINT4", "INT2", "COMPLEX64", "COMPLEX128", "BOOL"),
 )
+_LITERT_TYPES = (*NUMBERS, "FLOAT16", "BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2", "BOOL")
+_MICRO_TYPES = ("FLOAT32", "INT8")
 _QUANTIZED_TYPES = ("INT8", "UINT8", "INT16", "INT4", "UINT4", "INT2")
 _MIRROR_TABLE_TYPES = ("INT32", "INT64")
 _CONSTANT_TABLE_TYPES = (*_MIRROR_TABLE_TYPES, "INT16", "INT8", "BOOL")
@@ -53,15 +59,28 @@ def _padded(node: Node, mode: str, table_types: tuple[str, ...]) -> Sequence[Spe
     return [Spec(data.type, shape, data.quant)]
 
 
-def _require_same_mapping(name: str, spec: Spec, output: Spec) -> None:
-    if output.type in _QUANTIZED_TYPES and spec.quant is not output.quant:
-        given, wanted = scale_and_zero_point(spec), scale_and_zero_point(output)
-        if given != wanted:
-            raise InvalidError(
-                f"{name} has scale {given[0]:.9g} and zero point {given[1]}, "
-                f"but must have the output's: {wanted[0]:.9g} and {wanted[1]}",
-                "bad-quantization",
-            )
+def _check_value_coding(node: Node) -> Iterator[Objection]:
+    if node.optional_input(2) is not None:
+        yield from output_coded_like(2)(node)
+
+
+def _check_micro_constant(node: Node) -> Iterator[Objection]:
+    table, output = node.input(1), node.output()
+    if table.type != "INT32":
+        yield misreads(node, f"reads the paddings as INT32, but they are {table.type}")
+    if output.type == "INT16" and not node.optional_input(2) and (fill := _default_fill(output)):
+        yield misreads(node, f"pads INT16 with 0, but the zero point is {fill}")
+
+
+def _constant_numbers(node: Node) -> dict[str, int | float]:
+    value = node.optional_input(2)
+    if value is None:
+        return {"pad_value": _default_fill(node.output())}
+    return (
+        {"pad_value": node.value(2).item()}
+        if value.load and "COMPLEX" not in str(value.type)
+        else {}
+    )
 
 
 def _default_fill(output: Spec) -> int:
@@ -84,19 +103,14 @@ def _infer_constant(node: Node) -> Sequence[Spec]:
         raise InvalidError(problem, "type-mismatch")
     elif math.prod(value.shape) != 1:
         raise InvalidError(f"the pad value must be one element, not of shape {list(value.shape)}")
-    else:
-        _require_same_mapping("the pad value", value, output)
     return _padded(node, "CONSTANT", _CONSTANT_TABLE_TYPES)
 
 
 def _infer_mirror(node: Node) -> Sequence[Spec]:
-    output, mode = kept_output(node), node.options.mode
+    kept_output(node)
+    mode = node.options.mode
     if mode not in MIRROR_SKIPS:
         raise InvalidError(f"the mode is {quoted(mode)}, but must be REFLECT or SYMMETRIC")
-    _require_same_mapping("the input", node.input(0), output)
-    if output.type == "INT16" and (zero_point := scale_and_zero_point(output)[1]):
-        problem = f"an INT16 input needs the zero point 0, not {zero_point}"
-        raise InvalidError(problem, "bad-quantization")
     return _padded(node, mode, _MIRROR_TABLE_TYPES)
 
 
@@ -139,7 +153,8 @@ _OPERANDS = (INPUT, Operand("paddings", Role.SHAPE))
 def _constant(name: str, draw: drawing.Draw) -> Definition:
     """LiteRT treats PAD and PADV2 alike: either may have a value or not."""
     inputs = (*_OPERANDS, Operand("value", Role.SETTING, optional=True))
-    return Definition(
+    micro_checks = (constant_input(1, "the paddings"), only_for(("INT8",), _check_value_coding))
+    definition = Definition(
         name,
         _infer_constant,
         _prepare,
@@ -148,9 +163,14 @@ def _constant(name: str, draw: drawing.Draw) -> Definition:
         quantizing=KEPT,
         version=_constant_version,
         draw=ranked(1, 5)(draw),
-        micro=Support(),
+        litert=Support(_LITERT_TYPES, (ranks(most=5), _check_value_coding)),
+        micro=Support(
+            (*_MICRO_TYPES, "INT16", "INT32"), (ranks(most=5), *micro_checks, _check_micro_constant)
+        ),
+        kernel_numbers=_constant_numbers,
         exact=True,
     )
+    return with_real_form(definition)
 
 
 DEFINITIONS = [
@@ -158,16 +178,19 @@ DEFINITIONS = [
     _constant(
         "PADV2", lambda dice, x: _draw_constant(dice, x, np.array(dice.randint(0, 1), np.float32))
     ),
-    Definition(
-        "MIRROR_PAD",
-        _infer_mirror,
-        lambda node: _prepare(node, node.options.mode),
-        _TYPES,
-        _OPERANDS,
-        quantizing=KEPT,
-        version=FOR_INT8_AND_INT16,
-        draw=_draw_mirror,
-        micro=Support(),
-        exact=True,
+    with_real_form(
+        Definition(
+            "MIRROR_PAD",
+            _infer_mirror,
+            lambda node: _prepare(node, node.options.mode),
+            _TYPES,
+            _OPERANDS,
+            quantizing=KEPT,
+            version=FOR_INT8_AND_INT16,
+            draw=_draw_mirror,
+            litert=Support(MOVABLE, (output_coded_like(), symmetric_int16)),
+            micro=Support(_MICRO_TYPES),
+            exact=True,
+        )
     ),
 ]

@@ -17,6 +17,8 @@ from chef.model import flex
 from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import output_coded_like
+from chef.ops.definitions._real_forms import with_real_form
 from chef.ops.definitions._simple import kept_output
 from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
@@ -80,8 +82,16 @@ def _draw(dice: Random, x: Flow) -> Drawn:
     return Drawn([x], options)
 
 
+def _numbers(node: Node) -> dict[str, int | float]:
+    geometry, bounds = _read(node)
+    rows, columns = geometry.rows, geometry.columns
+    numbers = (rows.before, rows.after, columns.before, columns.after, *(bounds or ()))
+    names = "pad_top", "pad_bottom", "pad_left", "pad_right", "activation_min", "activation_max"
+    return dict(zip(names, numbers))
+
+
 def _pool(name: str, planner: str, types: tuple[str, ...], averages: bool = False) -> Definition:
-    return Definition(
+    definition = Definition(
         name,
         lambda node: _infer(node, averages),
         lambda node: _prepare(node, planner),
@@ -89,9 +99,13 @@ def _pool(name: str, planner: str, types: tuple[str, ...], averages: bool = Fals
         quantizing=KEPT if "INT8" in types else None,
         version=FOR_INT8_AND_INT16 if "INT8" in types else by_type(),
         draw=_draw,
-        micro=Support(),
+        micro=Support(
+            tuple(type for type in types if type != "UINT8"), (output_coded_like(slack=1e-6),)
+        ),
+        kernel_numbers=_numbers,
         exact=True,
     )
+    return with_real_form(definition)
 
 
 class _ArgmaxOptions(NamedTuple):
@@ -171,5 +185,6 @@ DEFINITIONS = [
         quantizing=KEPT,
         litert=None,
         custom_options=("ksize", "strides", "padding", "Targmax", "include_batch_in_index", "T"),
+        jumps=True,
     ),
 ]

@@ -1,17 +1,32 @@
-"""Reductions over axes and over segments, and running sums."""
+"""Reductions over axes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.errors import UnsupportedError
 from chef.kernels import reduction
 from chef.kernels.reduction import Axes
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import (
+    input_types,
+    one_scale_each,
+    output_coded_like,
+    output_types,
+    symmetric_int16,
+)
+from chef.ops.definitions._elementwise import (
+    MICRO_INT8,
+    MICRO_INT16,
+    Numbers,
+    demanding,
+    offset_numbers,
+)
+from chef.ops.definitions._real_forms import with_real_form
 from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
@@ -24,27 +39,19 @@ from chef.ops.definitions._simple import (
     like_input,
     replaced,
     require,
-    require_rank,
-    require_shape,
     require_type,
     resolve_axis,
-    sizes,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    AXES,
-    AXIS,
-    INPUT,
-    Operand,
-    Role,
-    positions,
-)
-from chef.ops.specification import CALIBRATED, KEPT, QUANTIZED
-from chef.ops.support import Kernel, Support
+from chef.ops.operands import AXES, AXIS, INPUT
+from chef.ops.specification import CALIBRATED, KEPT, QUANTIZED, scale_and_zero_point
+from chef.ops.support import Check, Kernel, Objection, Support, refuses
 from chef.ops.versioning import FOR_INT8, FOR_INT8_AND_INT16, by_type
 
 Reduce = Callable[[Array, Axes], Array]
+
+_INT32_AXES = input_types(1, "its axes", "INT32")
 
 
 def _axes(node: Node) -> Axes:
@@ -53,10 +60,10 @@ def _axes(node: Node) -> Axes:
     return tuple(sorted({resolve_axis(axis, rank) for axis in axes})) if rank else ()
 
 
-def _infer_reduced(node: Node) -> Spec:
+def _infer_reduced(node: Node, keep_dims: bool | None = None) -> Spec:
     source, axes = node.input(0), _axes(node)
     shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-    if not node.options.keep_dims:
+    if not (node.options.keep_dims if keep_dims is None else keep_dims):
         shape = [size for axis, size in enumerate(shape) if axis not in axes]
     return Spec(source.type, tuple(shape))
 
@@ -87,14 +94,50 @@ def _reduction(
         reduce, axes, shape = choose(node), _axes(node), node.output().shape
         return lambda x, _: np.asarray(reduce(x, axes), x.dtype).reshape(shape)
 
-    return Definition(name, infer, prepare, types, (INPUT, AXES), draw=_draw_reduction, **others)
+    fields: dict[str, Any] = {"draw": _draw_reduction, "litert": _in_litert(), **others}
+    definition = Definition(name, infer, prepare, types, (INPUT, AXES), **fields)
+    return with_real_form(definition) if definition.quantizing else definition
+
+
+def _in_litert(*checks: Check) -> Support:
+    return demanding(_INT32_AXES, symmetric_int16, *checks)
+
+
+def _sum_multiplier(node: Node, average: bool) -> tuple[int, int]:
+    count = reduction.count_of(node.input(0).shape, _axes(node)) if average else 1
+    return reduction.sum_multiplier(affine(node.input(0)), affine(node.output()), max(count, 1))
 
 
 def _choose_sum(node: Node, average: bool) -> Reduce:
     if node.input(0).type not in QUANTIZED:
-        return reduction.mean if average else np.sum
+        return reduction.mean if average else reduction.total
     source, target = affine(node.input(0)), affine(node.output())
-    return lambda x, axes: reduction.quantized_sum(x, axes, source, target, average)
+    if not all(node.input(0).shape):
+        return lambda x, axes: np.zeros(node.output().shape, x.dtype)
+    if node.arithmetic.float32_multipliers and not average:
+        return lambda x, axes: reduction.quantized_sum_in_floats(x, axes, source, target)
+    multiplier, once = _sum_multiplier(node, average), node.arithmetic.single_rounding
+    return lambda x, axes: reduction.quantized_sum(x, axes, source, target, multiplier, once)
+
+
+def _sum(name: str, average: bool, version: Callable[[Node], int]) -> Definition:
+    def numbers(node: Node) -> Numbers:
+        if not is_quantized(node.input(0)):
+            return {}
+        multiplier, shift = _sum_multiplier(node, average)
+        return offset_numbers(node, "input") | {"multiplier": multiplier, "shift": shift}
+
+    return _reduction(
+        name,
+        lambda node: _choose_sum(node, average),
+        NUMBERS if average else (*NUMBERS, "BOOL"),
+        quantizing=CALIBRATED,
+        version=version,
+        litert=_in_litert(one_scale_each),
+        micro=Support(MICRO_INT16, (_INT32_AXES, one_scale_each)),
+        kernel_numbers=numbers,
+        scratch=8,
+    )
 
 
 def _choose_product(node: Node) -> Reduce:
@@ -106,35 +149,36 @@ def _choose_product(node: Node) -> Reduce:
     return lambda x, axes: reduction.quantized_product(x, axes, source, target)
 
 
-def _neutral(function: np.ufunc, of: np.dtype[Any]) -> Any:
-    """The result of reducing nothing. For floats it is finite."""
-    if function.identity is not None:
-        return function.identity
-    limits = np.finfo(of) if of.kind == "f" else np.iinfo(of)
-    return limits.min if function is np.fmax else limits.max
-
-
 def _extreme(name: str, function: np.ufunc) -> Definition:
     def choose(node: Node) -> Reduce:
-        source = node.input(0)
-        if (
-            source.quant
-            and is_quantized(source)
-            and not source.quant.maps_like(node.output().quant)
-        ):
-            raise InvalidError("its output must be quantized like its input", "bad-quantization")
-        start = _neutral(function, dtype(source))
+        start = reduction.neutral(function, dtype(node.input(0)))
         return lambda x, axes: function.reduce(x, axes, initial=start)
 
     return _reduction(
         name,
         choose,
-        NUMBERS,
+        (*NUMBERS, "BOOL"),
         _infer_extreme,
         quantizing=KEPT,
         version=FOR_INT8_AND_INT16,
-        micro=Support(),
+        litert=_in_litert(output_coded_like()),
+        micro=Support(MICRO_INT8, (_INT32_AXES, output_coded_like())),
+        exact=True,
     )
+
+
+def _prepare_custom_all(node: Node) -> Kernel:
+    """ONE's recipes also give it floats, of which zero is false."""
+    axes, shape = _axes(node), node.output().shape
+    return lambda x, _: np.asarray(x.all(axes), x.dtype).reshape(shape)
+
+
+def _check_product_scales(node: Node) -> Iterator[Objection]:
+    source = node.input(0)
+    if is_quantized(source):
+        yield from one_scale_each(node)
+    elif scale_and_zero_point(source)[0]:
+        yield refuses(node, "quantization", f"takes {source.type} without a scale")
 
 
 def _infer_position(node: Node) -> Spec:
@@ -166,134 +210,54 @@ def _position(name: str, find: Callable[[Array, int], Array], worst: float) -> D
         name,
         _infer_position,
         prepare,
-        (*FLOAT, "INT8", "UINT8", "INT32", "BOOL"),
+        (*NUMBERS, "BOOL"),
         (INPUT, AXIS),
         quantizing=CALIBRATED,
         version=by_type(BOOL=3, INT8=2),
         draw=_draw_position,
-        micro=Support(),
+        litert=Support(
+            (*MICRO_INT8, "UINT8", "INT32", "BOOL"), (input_types(1, "its axis", *INDICES),)
+        ),
+        micro=Support(MICRO_INT8, (input_types(1, "its axis", "INT32"), output_types("INT32"))),
+        exact=True,
+        jumps=True,
         scratch=9,
     )
 
 
-def _infer_cumsum(node: Node) -> Spec:
-    source = node.input(0)
-    require_rank(source, 1)
-    if node.input(1).load is not None:
-        axis_input(node, 1, len(source.shape))
-    return Spec(source.type, source.shape)
-
-
-def _prepare_cumsum(node: Node) -> Kernel:
-    axis, options = axis_input(node, 1, len(node.input(0).shape)), node.options
-    return lambda x, _: reduction.cumulative_sum(x, axis, options.exclusive, options.reverse)
-
-
-def _infer_segments(node: Node) -> Spec:
-    """Without a third input to count them, the segments are in order and the last one tells."""
-    source, ids = node.input(0), node.input(1)
-    require_rank(source, 1)
-    require_shape(ids, source.shape[: len(ids.shape) or 1], "the segment numbers")
-    if len(node.inputs) == 3:
-        require_type(ids, INDICES, "the segment numbers")
-        count = sizes(node, 2, "the number of segments", 1)[0]
-    else:
-        require_rank(ids, 1, 1, "the segment numbers")
-        numbers = sizes(node, 1, "the segment numbers")
-        require(list(numbers) == sorted(numbers), "the segment numbers must be in order")
-        count = max(numbers, default=-1) + 1
-    return Spec(source.type, (count, *source.shape[len(ids.shape) :]))
-
-
-@ranked(1, 5)
-def _draw_cumsum(dice: Random, x: Flow) -> Drawn:
-    axis = ints(drawing.some_axis(dice, len(x.shape)))
-    return Drawn([x, axis], drawing.flags(dice, "exclusive", "reverse"))
-
-
-def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definition:
-    def prepare(node: Node) -> Kernel:
-        shape = node.output().shape
-
-        def kernel(x: Array, ids: Array, *_count: Array) -> Array:
-            if (ids >= shape[0]).any():
-                raise ChefError(f"the segment {ids.max()} is out of range for {shape[0]} segments")
-            result = np.full(shape, _neutral(function, x.dtype), x.dtype)
-            function.at(result, ids[ids >= 0], x[ids >= 0])
-            return result
-
-        return kernel
-
-    def draw(dice: Random, x: Flow) -> Drawn:
-        count = dice.randint(1, x.shape[0])
-        numbers = [row % count for row in dice.sample(range(x.shape[0]), x.shape[0])]
-        return Drawn([x, ints(sorted(numbers))] if in_order else [x, ints(numbers), ints(count)])
-
-    inputs = _SORTED_SEGMENTS if in_order else _SEGMENTS
-    return Definition(
-        name,
-        _infer_segments,
-        prepare,
-        (*FLOAT, "INT32"),
-        inputs,
-        draw=ranked(1, 4)(draw),
-        sized_late=True,
-        scratch=8,
-    )
-
-
-_SORTED_SEGMENTS = (INPUT, Operand("segment numbers", Role.SHAPE))
-_SEGMENTS = (
-    INPUT,
-    positions("segment numbers", lambda node: node.output().shape[0]),
-    Operand("number of segments", Role.SHAPE),
-)
-
 DEFINITIONS = [
-    _reduction(
-        "MEAN",
-        lambda node: _choose_sum(node, average=True),
-        NUMBERS,
-        quantizing=CALIBRATED,
-        version=FOR_INT8_AND_INT16,
-        micro=Support(),
-    ),
-    _reduction(
-        "SUM",
-        lambda node: _choose_sum(node, average=False),
-        NUMBERS,
-        quantizing=CALIBRATED,
-        version=FOR_INT8,
-        micro=Support(),
-    ),
+    _sum("MEAN", True, FOR_INT8_AND_INT16),
+    _sum("SUM", False, FOR_INT8),
     _reduction(
         "REDUCE_PROD",
         _choose_product,
-        (*FLOAT, "INT8", "INT16", *INDICES),
+        (*MICRO_INT16, *INDICES, "BOOL"),
         quantizing=CALIBRATED,
         version=by_type(INT8=2, INT16=2),
+        litert=_in_litert(_check_product_scales),
         scratch=24,
     ),
     _extreme("REDUCE_MAX", np.fmax),
     _extreme("REDUCE_MIN", np.fmin),
     _reduction("REDUCE_ANY", lambda _: np.logical_or.reduce, ("BOOL",), _infer_logical),
     _reduction(
-        "REDUCE_ALL", lambda _: np.logical_and.reduce, ("BOOL",), _infer_logical, micro=Support()
+        "REDUCE_ALL",
+        lambda _: np.logical_and.reduce,
+        ("BOOL",),
+        _infer_logical,
+        micro=demanding(_INT32_AXES),
     ),
     _position("ARG_MAX", np.argmax, -np.inf),
     _position("ARG_MIN", np.argmin, np.inf),
+    # TensorFlow's, as ONE's recipes have it.
     Definition(
-        "CUMSUM",
-        _infer_cumsum,
-        _prepare_cumsum,
-        (*FLOAT, *INDICES),
-        (INPUT, AXIS),
-        draw=_draw_cumsum,
-        micro=Support(),
+        "All",
+        lambda node: _infer_reduced(node, bool(node.custom_options.get("keep_dims"))),
+        _prepare_custom_all,
+        ("BOOL", *FLOAT),
+        (INPUT, AXES),
+        litert=None,
+        custom_options=("keep_dims", "Tidx"),
+        jumps=True,
     ),
-    _segments("SEGMENT_SUM", np.add, in_order=True),
-    _segments("UNSORTED_SEGMENT_SUM", np.add),
-    _segments("UNSORTED_SEGMENT_PROD", np.multiply),
-    _segments("UNSORTED_SEGMENT_MAX", np.fmax),
-    _segments("UNSORTED_SEGMENT_MIN", np.fmin),
 ]

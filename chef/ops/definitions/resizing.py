@@ -1,27 +1,19 @@
 """Image resizing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from random import Random
+from typing import Any
 
 from chef.kernels import resize
 from chef.ops.definition import Definition
-from chef.ops.definitions._simple import (
-    FLOAT,
-    dtype,
-    like_input,
-    require,
-    require_rank,
-    sizes,
-)
+from chef.ops.definitions._demands import constant_input, input_types
+from chef.ops.definitions._real_forms import with_real_form
+from chef.ops.definitions._simple import FLOAT, dtype, like_input, require, require_rank, sizes
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    INPUT,
-    Operand,
-    Role,
-)
+from chef.ops.operands import INPUT, Operand, Role
 from chef.ops.specification import KEPT, QUANTIZED
-from chef.ops.support import Kernel, Prepare, Support
+from chef.ops.support import Check, Kernel, Objection, Prepare, Support, misreads, refuses
 from chef.ops.versioning import by_type, first
 
 
@@ -46,8 +38,24 @@ def _sampling(node: Node, axis: int) -> resize.Sampling:
 
 
 def _prepare_bilinear(node: Node) -> Kernel:
-    kernel = resize.bilinear(_sampling(node, 1), _sampling(node, 2), dtype(node.input(0)))
+    once = node.arithmetic.single_rounding
+    kernel = resize.bilinear(_sampling(node, 1), _sampling(node, 2), dtype(node.input(0)), once)
     return lambda x, _size: kernel(x)
+
+
+def _check_overshoot(node: Node) -> Iterator[Objection]:
+    if node.input(0).type not in ("INT8", "INT16"):
+        return
+    for axis, name in enumerate(("rows", "columns"), 1):
+        if (sampling := _sampling(node, axis)).overshoots():
+            sizes = f"{sampling.size} {name} to {sampling.new_size}"
+            how = f"reads past the edge as it resizes {sizes}, since its step has ten bits"
+            yield misreads(node, f"{how}; a factor that is a power of two would fit")
+
+
+def _check_size_vector(node: Node) -> Iterator[Objection]:
+    if (shape := node.input(1).shape) != (2,):
+        yield refuses(node, "shape", f"needs the shape [2] for the new size, not {list(shape)}")
 
 
 def _prepare_nearest(node: Node) -> Kernel:
@@ -64,30 +72,52 @@ def _draw(dice: Random, x: Flow) -> Drawn:
 
 
 def _resize(
-    name: str, infer: Callable[[Node], Spec], prepare: Prepare, *newer_options: str
+    name: str,
+    infer: Callable[[Node], Spec],
+    prepare: Prepare,
+    newer_options: tuple[str, ...],
+    micro_types: tuple[str, ...],
+    *checks: Check,
+    **others: Any,
 ) -> Definition:
     def version(node: Node) -> int:
         newer = any(getattr(node.options, option) for option in newer_options)
         return max(by_type(INT16=4, INT8=2)(node), first((newer, 3)))
 
-    inputs = INPUT, Operand("new size", Role.SHAPE)
-    return Definition(
+    checks += (input_types(1, "the new size", "INT32"), _check_size_vector)
+    definition = Definition(
         name,
         infer,
         prepare,
-        (*FLOAT, *QUANTIZED),
-        inputs,
+        inputs=(INPUT, Operand("new size", Role.SHAPE)),
         quantizing=KEPT,
         version=version,
         draw=_draw,
-        micro=Support(),
+        litert=Support(checks=checks),
+        micro=Support(micro_types, (*checks, constant_input(1, "the new size"))),
         scratch=24,
+        **others,
     )
+    return with_real_form(definition)
 
 
 DEFINITIONS = [
-    _resize("RESIZE_BILINEAR", _infer_bilinear, _prepare_bilinear, "half_pixel_centers"),
     _resize(
-        "RESIZE_NEAREST_NEIGHBOR", _infer, _prepare_nearest, "half_pixel_centers", "align_corners"
+        "RESIZE_BILINEAR",
+        _infer_bilinear,
+        _prepare_bilinear,
+        ("half_pixel_centers",),
+        (*FLOAT, "INT8"),
+        _check_overshoot,
+        types=(*FLOAT, *QUANTIZED),
+    ),
+    _resize(
+        "RESIZE_NEAREST_NEIGHBOR",
+        _infer,
+        _prepare_nearest,
+        ("half_pixel_centers", "align_corners"),
+        (*FLOAT, "INT8", "INT16"),
+        types=(*FLOAT, *QUANTIZED, "FLOAT16", "BFLOAT16", "UINT16", "INT32", "UINT32", "BOOL"),
+        exact=True,
     ),
 ]

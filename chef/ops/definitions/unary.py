@@ -1,19 +1,33 @@
 """Mathematical functions of one operand, and changes of type."""
 
+from collections.abc import Iterator
 from random import Random
+from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError, UnsupportedError
 from chef.kernels.numerics import elementary, quantized_elementwise
-from chef.model.dtypes import byte_size
+from chef.kernels.numerics.overflow import UndefinedResultError
+from chef.model.dtypes import byte_size, integer_range
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import (
+    one_scale_each,
+    one_scale_each_or_plain,
+    output_types,
+    symmetric_int16,
+)
 from chef.ops.definitions._elementwise import (
+    HALVES,
+    MICRO_INT16,
+    Function,
+    demanding,
     elementwise,
     plain,
     quantized,
     real_function,
+    scaling_of,
     stored,
 )
 from chef.ops.definitions._simple import (
@@ -30,21 +44,23 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    Operand,
-    positive,
-)
-from chef.ops.support import Kernel, Support
+from chef.ops.operands import INPUT, Operand, positive
+from chef.ops.specification import QUANTIZED
+from chef.ops.support import Kernel, Objection, Prepare, Support, refuses
 from chef.ops.versioning import FOR_INT8_AND_INT16, by_type, first
 
 _HALF_TOO = (*FLOAT, "FLOAT16")
-_QUANTIZED_TOO = (*FLOAT, "INT8", "INT16")
+_SCALED = demanding(one_scale_each, symmetric_int16)
+_NARROW = ("INT4", "UINT4", "INT2")
+_CASTS = tuple(type for type in MOVABLE if type != "UINT64")
+_MICRO_CASTS = (*MICRO_INT16, "INT32", "UINT32")
 
 
 def _prepare_abs(node: Node) -> Kernel:
     if not is_quantized(node.input(0)):
         return plain(node, np.abs)
-    return quantized(node, lambda x, *codings: quantized_elementwise.requantize(abs(x), *codings))
+    scaling = scaling_of(node, node.arithmetic.float32_multipliers)
+    return quantized(node, lambda x, s: quantized_elementwise.requantize(abs(x), s), scaling)
 
 
 def _prepare_log(node: Node) -> Kernel:
@@ -58,11 +74,13 @@ def _prepare_log(node: Node) -> Kernel:
 def _prepare_sqrt(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
         return plain(node, np.sqrt)
-    return _refusing_negatives(node, quantized(node, quantized_elementwise.sqrt))
+    scaling = scaling_of(node, in_float32=True)
+    return _refusing_negatives(node, quantized(node, quantized_elementwise.sqrt, scaling))
 
 
 def _prepare_fixed_point_rsqrt(node: Node) -> Kernel:
-    return _refusing_negatives(node, quantized(node, quantized_elementwise.rsqrt))
+    scaling = scaling_of(node, node.arithmetic.float32_multipliers)
+    return _refusing_negatives(node, quantized(node, quantized_elementwise.rsqrt, scaling))
 
 
 def _prepare_rsqrt(node: Node) -> Kernel:
@@ -79,7 +97,7 @@ def _refusing_negatives(node: Node, kernel: Kernel) -> Kernel:
     zero_point = affine(node.input(0)).zero_point
 
     def root(x: Array) -> Array:
-        if (x < zero_point).any():
+        if x.min() < zero_point:
             raise ChefError("a quantized root is not defined for negative values")
         return np.asarray(kernel(x))
 
@@ -94,9 +112,30 @@ def _infer_cast(node: Node) -> Spec:
 
 
 def _prepare_cast(node: Node) -> Kernel:
-    require_supported(node.output(), MOVABLE)
-    target = dtype(node.output())
+    type = node.output().type
+    require_supported(node.output(), (*MOVABLE, *_NARROW))
+    target, limits = dtype(node.output()), integer_range(type)
+    if limits and type in _NARROW:
+        return plain(node, lambda x: np.fmax(np.fmin(x.astype(np.float32), limits[1]), limits[0]))
     return plain(node, lambda x: elementary.cast(x, target))
+
+
+def _prepare_unsaturated_cast(node: Node) -> Kernel:
+    """TFLite Micro casts floats as C does."""
+    kernel, limits = _prepare_cast(node), integer_range(node.output().type)
+
+    def cast(x: Array) -> Array:
+        if limits and not limits[0] - 1 < float(x.min()) <= float(x.max()) < limits[1] + 1:
+            raise UndefinedResultError(f"a value beyond {node.output().type} has no defined cast")
+        return np.asarray(kernel(x))
+
+    return cast
+
+
+def _check_litert_cast(node: Node) -> Iterator[Objection]:
+    source, target = node.input(0).type, node.output().type
+    if (source in _NARROW or target in _NARROW) and "FLOAT32" not in (source, target):
+        yield refuses(node, "type", f"casts {source} to {target} only by way of FLOAT32")
 
 
 def _infer_bitcast(node: Node) -> Spec:
@@ -124,9 +163,9 @@ def _prepare_fake_quant(node: Node) -> Kernel:
     return plain(node, lambda x: elementary.fake_quantize(x, *arguments))
 
 
-def _abs_version(node: Node) -> int:
-    plain_int16 = node.input(0).type == "INT16" and not is_quantized(node.input(0))
-    return 4 if plain_int16 else by_type(INT32=5, INT16=3, INT8=2, UINT8=2)(node)
+def _check_fake_quant(node: Node) -> Iterator[Objection]:
+    if node.options.narrow_range:
+        yield refuses(node, "options", "takes no narrow range; set narrow_range to false")
 
 
 def _cast_version(node: Node) -> int:
@@ -155,63 +194,79 @@ def _draw_fake_quant(dice: Random, x: Flow) -> Drawn:
     return Drawn([x], {"min": -dice.randint(1, 4), "max": dice.randint(1, 6), "num_bits": 8})
 
 
-_POSITIVE = (Operand("input", domain=positive),)
-_FOR_INTEGERS = by_type(INT8=2, INT16=2)
+def _simple(name: str, function: Function, types: tuple[str, ...], **others: Any) -> Definition:
+    usual: dict[str, Any] = {"micro": Support(FLOAT), "exact": isinstance(function, np.ufunc)}
+    return elementwise(name, stored(function), types, **usual | others)
+
+
+def _curve(name: str, prepare: Prepare, *inputs: Operand, **others: Any) -> Definition:
+    """LiteRT's int16 tables and its truncated roots are far coarser than the output's steps."""
+    usual: dict[str, Any] = {
+        "coarse": ("INT16",),
+        "version": by_type(INT8=2, INT16=2),
+        "litert": _SCALED,
+        "micro": Support(FLOAT),
+    }
+    return elementwise(name, prepare, MICRO_INT16, inputs, **usual | others)
+
+
+_POSITIVE = Operand("input", domain=positive)
 _FOR_HALVES = by_type(FLOAT16=2)
+_ABS_CHECKS = (one_scale_each_or_plain, symmetric_int16)
 
 DEFINITIONS = [
     elementwise(
-        "ABS", _prepare_abs, (*_QUANTIZED_TOO, "INT32"), version=_abs_version, micro=Support()
+        "ABS",
+        _prepare_abs,
+        (*MICRO_INT16, "INT32"),
+        version=by_type(INT32=5, INT16=3, INT8=2, UINT8=2),
+        litert=demanding(*_ABS_CHECKS),
+        micro=Support(MICRO_INT16, _ABS_CHECKS),
+        exact=True,
     ),
     # LiteRT negates the stored values, whatever their quantization.
-    elementwise(
-        "NEG",
-        stored(np.negative),
-        (*_QUANTIZED_TOO, "FLOAT16", *INDICES),
-        quantizing=None,
-        micro=Support(),
+    _simple(
+        "NEG", np.negative, (*MICRO_INT16, *HALVES, *INDICES), coarse=QUANTIZED, quantizing=None
     ),
-    elementwise("SIGN", stored(np.sign), (*FLOAT, "FLOAT64", "INT32"), version=by_type(INT32=2)),
-    elementwise("CEIL", stored(np.ceil), FLOAT, micro=Support()),
-    elementwise("FLOOR", stored(np.floor), _HALF_TOO, micro=Support()),
-    elementwise("ROUND", stored(np.rint), _HALF_TOO, micro=Support()),
-    elementwise("SQUARE", stored(np.square), FLOAT, micro=Support()),
-    elementwise(
-        "SIN", stored(elementary.rounded(np.sin)), _HALF_TOO, version=_FOR_HALVES, micro=Support()
+    _simple(
+        "SIGN",
+        np.sign,
+        (*FLOAT, "FLOAT64", "INT32"),
+        version=by_type(INT32=2),
+        micro=None,
+        jumps=True,
     ),
-    elementwise(
-        "COS", stored(elementary.rounded(np.cos)), _HALF_TOO, version=_FOR_HALVES, micro=Support()
-    ),
-    elementwise(
-        "EXP",
-        lambda node: real_function(node, elementary.exp),
-        _QUANTIZED_TOO,
-        version=_FOR_INTEGERS,
-        micro=Support(),
-    ),
-    elementwise(
-        "LOG", _prepare_log, _QUANTIZED_TOO, _POSITIVE, version=_FOR_INTEGERS, micro=Support()
-    ),
-    elementwise(
-        "SQRT", _prepare_sqrt, _QUANTIZED_TOO, _POSITIVE, version=_FOR_INTEGERS, micro=Support()
-    ),
-    elementwise(
+    _simple("CEIL", np.ceil, FLOAT, jumps=True),
+    _simple("FLOOR", np.floor, (*FLOAT, *HALVES), jumps=True),
+    _simple("ROUND", np.rint, (*FLOAT, *HALVES), jumps=True),
+    _simple("SQUARE", np.square, FLOAT),
+    _simple("SIN", elementary.rounded(np.sin), _HALF_TOO, version=_FOR_HALVES),
+    _simple("COS", elementary.rounded(np.cos), _HALF_TOO, version=_FOR_HALVES),
+    _curve("EXP", lambda node: real_function(node, elementary.exp), INPUT),
+    _curve("LOG", _prepare_log, _POSITIVE),
+    _curve("SQRT", _prepare_sqrt, _POSITIVE, coarse=QUANTIZED, exact=True),
+    _curve(
         "RSQRT",
         _prepare_rsqrt,
-        _QUANTIZED_TOO,
         _POSITIVE,
         version=FOR_INT8_AND_INT16,
-        micro=Support(kernels={"INT16": _prepare_fixed_point_rsqrt}),
+        micro=_SCALED._replace(kernels={"INT16": _prepare_fixed_point_rsqrt}),
     ),
-    elementwise(
+    Definition(
         "CAST",
+        _infer_cast,
         _prepare_cast,
-        (*MOVABLE, "INT4"),
-        infer=_infer_cast,
-        quantizing=None,
+        (*MOVABLE, *_NARROW),
         version=_cast_version,
         draw=_draw_cast,
-        micro=Support(),
+        litert=Support((*_CASTS, *_NARROW), (output_types(*_CASTS, *_NARROW), _check_litert_cast)),
+        micro=Support(
+            (*_MICRO_CASTS, "BOOL"),
+            (output_types(*_MICRO_CASTS),),
+            {"FLOAT32": _prepare_unsaturated_cast},
+        ),
+        exact=True,
+        jumps=True,
     ),
     Definition(
         "BITCAST",
@@ -219,6 +274,8 @@ DEFINITIONS = [
         _prepare_bitcast,
         MOVABLE,
         draw=lambda _, x: Drawn([x], output_type="INT32"),
+        exact=True,
+        jumps=True,
     ),
     elementwise(
         "FAKE_QUANT",
@@ -227,6 +284,18 @@ DEFINITIONS = [
         infer=like_input,
         version=lambda node: first((node.options.narrow_range, 2)),
         draw=_draw_fake_quant,
+        litert=demanding(_check_fake_quant),
         stand_in_options={"min": -6, "max": 6},
+        jumps=True,
+    ),
+    # TensorFlow's, as ONE's recipes have it.
+    _simple(
+        "Erf",
+        elementary.rounded(elementary.erf),
+        FLOAT,
+        litert=None,
+        draw=None,
+        micro=None,
+        custom_options=("T",),
     ),
 ]
