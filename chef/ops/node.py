@@ -1,7 +1,8 @@
 """What a definition gets to see: one operator, with all that is known of its operands."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from chef.arrays import Array, Shape
 from chef.errors import InvalidError, UnsupportedError
@@ -12,6 +13,8 @@ from chef.ops.settings import Settings
 from chef.schema.formats import OPERATORS
 
 _USUAL = Settings()
+
+_Fact = TypeVar("_Fact")
 
 
 class Spec(NamedTuple):
@@ -44,7 +47,7 @@ class Node:
     kernel is prepared, they have the declared type and quantization and the inferred shape.
     """
 
-    __slots__ = ("graph", "inputs", "model", "operator", "outputs", "settings")
+    __slots__ = ("facts", "graph", "inputs", "model", "operator", "outputs", "settings")
 
     def __init__(
         self,
@@ -61,6 +64,7 @@ class Node:
         self.inputs = inputs
         self.outputs = outputs
         self.settings = settings
+        self.facts: dict[object, Any] = {}
 
     @classmethod
     def declared(cls, model: Model, graph: Graph, operator: Operator) -> "Node":
@@ -86,15 +90,15 @@ class Node:
     @property
     def options(self) -> Any:
         """The operator's options. Absent or foreign ones read as the schema's defaults."""
-        table = OPERATORS[str(self.operator.type)].options_table or ""
-        for options in (self.operator.options, self.operator.second_options):
+        operator = self.operator
+        table = OPERATORS[str(operator.type)].options_table or ""
+        for options in (operator.options, operator.second_options):
             if options is not None and options.table == table:
                 return options
         return Options.of(table)
 
     def input(self, position: int) -> Spec:
-        spec = self.optional_input(position)
-        if spec is None:
+        if position >= len(self.inputs) or (spec := self.inputs[position]) is None:
             raise InvalidError(f"input {position} is required", "operand-count")
         return spec
 
@@ -115,3 +119,16 @@ class Node:
         if value is None:
             raise ValueNeededError(position)
         return value
+
+
+def once_a_node(work_out: Callable[[Node], _Fact]) -> Callable[[Node], _Fact]:
+    """For what a shape rule, many checks and a kernel all need. It may not rest on the outputs."""
+
+    @functools.wraps(work_out)
+    def recall(node: Node) -> _Fact:
+        fact: _Fact | None = node.facts.get(work_out)
+        if fact is None:
+            fact = node.facts[work_out] = work_out(node)
+        return fact
+
+    return recall
