@@ -1,15 +1,17 @@
 """Quantize a float model for tests: validly, and so that seeded inputs use each tensor's range."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from chef.analysis.validator import blocking, findings_of
-from chef.errors import ChefError, Finding
+from chef.errors import ChefError, Finding, quoted
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Operator, Quantization, Tensor
 from chef.model.tensor import Twins
 from chef.ops.arithmetic import arithmetic_for
+from chef.ops.definitions.quantize import DEQUANTIZE
 from chef.ops.node import Node
 from chef.ops.operands import Range, Role
 from chef.ops.registry import definition_of
@@ -19,7 +21,7 @@ from chef.transforms.quantizing.calibration import Calibration, Twin, entry_poin
 from chef.transforms.quantizing.codings import Codings, Pool
 from chef.transforms.quantizing.constants import Constants, is_float_constant, refusal
 from chef.transforms.quantizing.rewriting import IntegerGraph, added_like
-from chef.transforms.quantizing.schemes import DEQUANTIZE, Scheme, scheme_named
+from chef.transforms.quantizing.schemes import Scheme, scheme_named
 
 _FLOAT16_MAX = 65504
 
@@ -39,10 +41,16 @@ def quantize(
     """
     if not isinstance(model, Model):
         raise ChefError(f"quantize takes a Model from chef.load, not {type(model).__name__}")
+    try:
+        low, high = map(float, float_range)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low <= high < math.inf:
+        raise ChefError(f"float_range is (low, high), not {quoted(float_range)}")
     if errors := blocking(findings_of(model)):
         raise ChefError.of(errors)
     result = model.clone()
-    quantize_in_place(result, scheme, Calibration(seed, float_range, max_bytes))
+    quantize_in_place(result, scheme, Calibration(seed, (low, high), max_bytes))
     return result
 
 
@@ -105,7 +113,8 @@ def _quantize_activations(
     floats: dict[Operator, str] = {}
     while True:
         trials = {n: IntegerGraph(model, g, scheme, settings, floats) for n, g in entries.items()}
-        spans, count = twin.spans(model, settings), len(floats)
+        needed = any(trial.needs_spans for trial in trials.values())
+        spans, count = twin.spans(model, settings) if needed else {}, len(floats)
         for number, trial in trials.items():
             refused = trial.finish(
                 {index: span for (n, index), span in spans.items() if n == number}
@@ -123,8 +132,9 @@ def _may_stay(model: Model, graph: Graph, operator: Operator, settings: Calibrat
     """Not if floats are refused too, or the user has chosen a coding: `check` reports those."""
     node, definition = Node.declared(model, graph, operator), definition_of(operator)
     node.settings = Settings(arithmetic_for(settings.arithmetic, model.format))
+    floats = (spec for spec in (*node.inputs, *node.outputs) if spec and spec.type == "FLOAT32")
     stated = any(
-        spec and spec.quant and spec.quant.values() for spec in (*node.inputs, *node.outputs)
+        spec.quant and spec.quant.scale.size + spec.quant.zero_point.size for spec in floats
     )
     return not stated and definition is not None and not refusal(node, definition)
 

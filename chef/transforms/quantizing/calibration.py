@@ -20,11 +20,12 @@ from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Operator, Quantization, Tensor, dtypes
 from chef.ops.arithmetic import CIRCLE, Arithmetic
 from chef.ops.definition import Definition
+from chef.ops.definitions.quantize import DEQUANTIZE, QUANTIZE
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Range, Role
 from chef.ops.registry import definition_of
-from chef.ops.support import Kernel
-from chef.transforms.quantizing.schemes import DEQUANTIZE, QUANTIZE, covered_by, span_of
+from chef.ops.support import Kernel, Support
+from chef.transforms.quantizing.schemes import MASK, covered_by, span_of
 from chef.values.real_units import to_real
 
 _FACTOR_BITS = 6
@@ -80,6 +81,8 @@ class Twin:
         self._spans: dict[tuple[int, int], Range] = {}
         self._smallest = _ENOUGH_VALUES
         for graph, twin in zip(model.graphs, self._model.graphs):
+            for operator in twin.operators:
+                operator.extra = {"watched": True}  # or like operators would share one kernel
             biases = dict(_unscaled_biases(graph, open))
             for index, (tensor, double) in enumerate(zip(graph.tensors, twin.tensors)):
                 quant = biases.get(index) or tensor.scaling
@@ -94,13 +97,21 @@ class Twin:
         """By graph and tensor. The inputs are like the seeded ones of `coded`, which has scales."""
         self._spans = {}
         used = (definition_of(op) for graph in self._model.graphs for op in graph.operators)
-        interpreter = Interpreter(
-            self._model,
-            1,
-            arithmetic=CIRCLE,
-            max_bytes=settings.max_bytes,
-            definitions=map(self._watched, {d.key: d for d in used if d}.values()),
-        )
+        try:
+            interpreter = Interpreter(
+                self._model,
+                1,
+                arithmetic=CIRCLE,
+                max_bytes=settings.max_bytes,
+                definitions=map(self._watched, {d.key: d for d in used if d}.values()),
+            )
+        except ChefError as error:
+            if not any(finding.code == "unsupported" for finding in error.findings):
+                raise
+            hint = "scales are found by running the model, unless each computed operand has a quant"
+            raise ChefError.of(
+                [f._replace(message=f"{f.message}; {hint}") for f in error.findings]
+            ) from None
         for run in range(_MOST_RUNS):
             for number, signature in entry_points(coded).items():
                 graph, key = coded.graphs[number], f"{settings.seed}/calibration/{number}/{run}"
@@ -140,11 +151,11 @@ class Twin:
         if converts:
             infer = lambda node: Spec("FLOAT32", node.input(0).shape)  # noqa: E731
             return Definition(definition.name, infer, prepare)
-        return dataclasses.replace(definition, prepare=prepare)
+        return dataclasses.replace(definition, prepare=prepare, circle=Support())
 
     def _note(self, place: tuple[int, int], values: Array) -> None:
         if values.dtype.kind == "f":
-            (low, high), known = span_of(values), self._spans.get(place, (0, 0))
+            (low, high), known = span_of(values, MASK), self._spans.get(place, (0, 0))
             self._spans[place] = min(low, known[0]), max(high, known[1])
             self._smallest = min(self._smallest, values.size or _ENOUGH_VALUES)
 

@@ -64,6 +64,10 @@ class Codings:
             if pool.fixed:
                 self._hand_out(pool)
 
+    @property
+    def are_chosen(self) -> bool:
+        return all(pool.fixed for pool in self.pools.values())
+
     def choose_the_rest(self, spans: Mapping[int, Range]) -> None:
         for pool in self._distinct():
             if not pool.fixed:

@@ -69,6 +69,10 @@ class Constants:
                 self._use(node, position, _stored(tensor, type, quant))
         if Role.WEIGHT in found:
             return self._store_layer(node, definition, found[Role.WEIGHT], found.get(Role.BIAS))
+        # Its weights may have been integers from the start.
+        stored = (s.quant for s, o in zip(node.inputs, definition.inputs) if s and o.channel_axis)
+        if Role.BIAS in found and (weights := next(stored, None)) and weights.scale.size:
+            self._store_bias(node, definition, found[Role.BIAS], weights)
         return refusal(node, definition)
 
     def finish(self) -> None:
@@ -114,15 +118,22 @@ class Constants:
                 if x and bias:
                     quant.scale = self._roomy(quant.scale, _values(bias), float(x.scale[0]))
             self._use(node, at, _stored(weights, type, quant))
-            if x and bias and bias_at is not None:
-                product = Quantization(x.scale[0] * quant.scale, [0] * quant.scale.size)
-                coding = bias.scaling and stated_coding(bias, self._scheme.bias)
-                self._use(node, bias_at, _stored(bias, self._scheme.bias, coding or product))
+            if bias_at is not None:
+                self._store_bias(node, definition, bias_at, quant)
             if not (reason := refusal(node, definition)):
                 return None
         if not self._scheme.activations:
             del self._uses[uses:]
         return reason
+
+    def _store_bias(
+        self, node: Node, definition: Definition, at: int, weights: Quantization
+    ) -> None:
+        x, bias = node.input(definition.main_input), self._graph.tensors[node.operator.inputs[at]]
+        if self._scheme.activations and x.quant:
+            product = Quantization(x.quant.scale[0] * weights.scale, [0] * weights.scale.size)
+            coding = bias.scaling and stated_coding(bias, self._scheme.bias)
+            self._use(node, at, _stored(bias, self._scheme.bias, coding or product))
 
     def _weight_forms(self) -> Iterator[tuple[str, bool]]:
         scheme = self._scheme

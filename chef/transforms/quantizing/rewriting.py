@@ -9,18 +9,13 @@ from chef.interpreter.inputs import value_ranges
 from chef.model import Graph, Model, Operator, Quantization, Tensor
 from chef.ops.arithmetic import arithmetic_for
 from chef.ops.definition import Definition
+from chef.ops.definitions.quantize import DEQUANTIZE, QUANTIZE
 from chef.ops.operands import Range, Role
 from chef.ops.registry import definition_of
 from chef.transforms.quantizing.calibration import Calibration
 from chef.transforms.quantizing.codings import Codings, Pool
 from chef.transforms.quantizing.constants import Constants, is_float_constant, stated_coding
-from chef.transforms.quantizing.schemes import (
-    DEQUANTIZE,
-    QUANTIZE,
-    Scheme,
-    has_integer_form,
-    span_of,
-)
+from chef.transforms.quantizing.schemes import MASK, Scheme, has_integer_form, span_of
 
 
 class IntegerGraph:
@@ -70,6 +65,10 @@ class IntegerGraph:
             else:
                 self._keep_float(operator, in_floats)
         self._codings.choose_for_inputs(ranges)
+
+    @property
+    def needs_spans(self) -> bool:
+        return not self._codings.are_chosen
 
     def finish(self, spans: Mapping[int, Range]) -> dict[Operator, str]:
         """Gives the operators that the runtime refuses as they now are, with its reasons."""
@@ -126,7 +125,9 @@ class IntegerGraph:
             self._codings.merge([*outputs, *tied])
         constants = (self._graph.tensors[index] for index in operator.inputs if index >= 0)
         pools[[*outputs, *tied][0]].spans += (
-            span_of(np.asarray(tensor.data)) for tensor in constants if is_float_constant(tensor)
+            span_of(np.asarray(tensor.data), MASK)
+            for tensor in constants
+            if is_float_constant(tensor)
         )
 
     def _keep_float(self, operator: Operator, in_floats: dict[int, int]) -> None:

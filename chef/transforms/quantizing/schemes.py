@@ -9,11 +9,8 @@ from chef.errors import ChefError, did_you_mean, quoted
 from chef.model import Quantization, Tensor, dtypes
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import Definition
-from chef.ops.definitions.quantize import DEFINITIONS
 from chef.ops.operands import Range
 from chef.values.real_units import limits_of, to_real
-
-QUANTIZE, DEQUANTIZE = DEFINITIONS[:2]
 
 
 class Scheme(NamedTuple):
@@ -35,6 +32,8 @@ SCHEMES = {
     "float16": Scheme(None, "FLOAT16"),
 }
 NO_SCHEME = "none"
+# Masks and fill values this large stand for infinity. They saturate, and so spare the other values.
+MASK = 1e9
 
 
 def scheme_name(name: object) -> str:
@@ -79,10 +78,10 @@ def _usable(scale: float) -> float:
     return min(max(scale, 1e-30), 1e30) if scale else 1 / 128
 
 
-def span_of(values: Array) -> Range:
-    """The lowest and highest finite value, taken to include zero."""
+def span_of(values: Array, bound: float = np.inf) -> Range:
+    """The lowest and highest value that is smaller than `bound`, taken to include zero."""
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
-    return (low, high) if -np.inf < low <= high < np.inf else span_of(values[np.isfinite(values)])
+    return (low, high) if -bound < low <= high < bound else span_of(values[np.abs(values) < bound])
 
 
 def covered_by(quant: Quantization, type: dtypes.TypeName) -> Range:
