@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from chef.ops.definition import Definition
     from chef.ops.node import Spec
     from chef.ops.operands import Operand, Role
+    from chef.recipe.syntax.data import ModelRecipe
     from chef.reports.check import check
     from chef.reports.diff import diff
     from chef.reports.summary import info
     from chef.runtimes.agreement import Tolerance
     from chef.runtimes.catalog import open_runtime
-    from chef.storage import from_recipe, load, save, to_bytes, to_recipe
+    from chef.storage import from_recipe, load, save, to_bytes, to_message, to_recipe
     from chef.transforms.builder import Builder
     from chef.transforms.convert import convert
     from chef.transforms.extract import extract
@@ -48,7 +49,8 @@ _HOMES = {
     "chef.fixtures.sources": "cases",
     "chef.fixtures.suite": "load_suite",
     "chef.analysis.reinference": "infer_shapes",
-    "chef.storage": "from_recipe load save to_bytes to_recipe",
+    "chef.storage": "from_recipe load save to_bytes to_message to_recipe",
+    "chef.recipe.syntax.data": "ModelRecipe",
     "chef.verification.verify": "verify",
 }
 
@@ -61,6 +63,7 @@ __all__ = [
     "Graph",
     "Interpreter",
     "Model",
+    "ModelRecipe",
     "Operand",
     "Operator",
     "Options",
@@ -86,6 +89,7 @@ __all__ = [
     "quantize",
     "save",
     "to_bytes",
+    "to_message",
     "to_recipe",
     "verify",
 ]

@@ -1,5 +1,6 @@
 """Derive the parts of the recipe message that follow from the formats' field tables."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -59,8 +60,8 @@ def enums_proto(formats: Formats) -> str:
     return "\n\n".join(lines) + "\n"
 
 
-def options_proto(formats: Formats) -> str:
-    """A message for each table that recipes spell field for field."""
+def options_proto(earlier: str, formats: Formats) -> str:
+    """A message for each table that recipes spell field for field; `earlier` is the last text."""
     tables = _merged(formats, "tables")
     unions = _merged(formats, "unions")
     wanted = {t for name, union in unions.items() if name != "SparseIndexVector" for t in union}
@@ -69,7 +70,8 @@ def options_proto(formats: Formats) -> str:
     for table in sorted(wanted & tables.keys()):
         fields = [_declare(table, name, field) for name, field in tables[table].items()]
         fields += [f"optional bool {name} = #;" for name in SECOND_NAMES.get(table, [])]
-        lines.append(f"message {table} {{\n{_numbered(fields, 1)}}}")
+        known = re.search(rf"^message {table} {{(.*?)^}}", earlier, re.DOTALL | re.MULTILINE)
+        lines.append(f"message {table} {{\n{_numbered(fields, 1, known[1] if known else '')}}}")
     return "\n\n".join(lines) + "\n"
 
 
@@ -89,7 +91,7 @@ def filled_recipe_proto(text: str, formats: Formats) -> str:
 
     def region(found: re.Match[str]) -> str:
         fields = [line for subject in found[2].split() for line in declarations(subject)]
-        return found[1] + _numbered(fields, 100) + found[3]
+        return found[1] + _numbered(fields, 100, found[0]) + found[3]
 
     return re.sub(r"(  // generated: ([\w ]+)\n).*?(  // end generated)", region, text, flags=re.S)
 
@@ -129,5 +131,12 @@ def _declare(table: str, name: str, field: list[Any]) -> str:
     return f"optional {proto_type} {name} = #{f' [default = {stated}]' if stated else ''};"
 
 
-def _numbered(declarations: Iterable[str], first: int) -> str:
-    return "".join(f"  {d.replace('#', str(n))}\n" for n, d in enumerate(declarations, first))
+def _numbered(declarations: Iterable[str], first: int, earlier: str) -> str:
+    """Fields keep the numbers that they have in `earlier`, since binary recipes rely on them."""
+    known = {name: int(number) for name, number in re.findall(r"\S+ \S+ (\w+) = (\d+)", earlier)}
+    free = itertools.count(max(known.values(), default=first - 1) + 1)
+    lines = []
+    for declaration in declarations:
+        name = declaration.partition(" = #")[0].split()[-1]
+        lines.append(f"  {declaration.replace('#', str(known.get(name) or next(free)))}\n")
+    return "".join(lines)

@@ -71,7 +71,8 @@ def derived_files() -> Iterator[tuple[Path, str | bytes]]:
     tables = {"formats": formats, "operators": operators}
     yield PACKAGE / "schema/tables.json", json.dumps(tables, separators=(",", ":")) + "\n"
     yield HERE / "enums.proto", messages.enums_proto(formats)
-    yield HERE / "options.proto", messages.options_proto(formats)
+    options = HERE / "options.proto"
+    yield options, messages.options_proto(options.read_text(encoding="utf-8"), formats)
     recipe = HERE / "recipe.proto"
     yield recipe, messages.filled_recipe_proto(recipe.read_text(encoding="utf-8"), formats)
     yield PACKAGE / "recipe/recipe.desc", descriptors()

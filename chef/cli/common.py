@@ -46,7 +46,7 @@ class Command(click.Command):
         spread: list[str] = []
         flag = None
         for argument in args:
-            if argument.startswith("-") or argument.endswith(_MODEL_FILES):
+            if argument.startswith("-") or (flag and _is_model_file(argument)):
                 flag = argument if argument in self._variadic else None
             elif flag and spread[-1] != flag:
                 spread.append(flag)
@@ -60,7 +60,14 @@ class Command(click.Command):
             return super().invoke(ctx)
 
 
-_MODEL_FILES = (".tflite", ".circle", ".recipe", ".yaml", ".yml", ".json")
+def _is_model_file(argument: str) -> bool:
+    """Whether it ends a list of values. A tensor may be named `lstm.h`, so that file must exist."""
+    from chef import files
+
+    if argument.endswith((".tflite", ".circle", ".recipe", ".yaml", ".yml", ".json", ".binpb")):
+        return True
+    file = files.split_member(argument)[0]
+    return os.path.isfile(file) and file.endswith((".task", ".litertlm", ".zip", ".h", ".c", ".cc"))
 
 
 @contextlib.contextmanager
@@ -149,17 +156,20 @@ def _model_or_recipe(_context: click.Context, _option: click.Parameter, path: st
     limit_blas_threads(1)
     from chef import files, storage
 
-    if not (storage.model_format_of(path) or storage.names_recipe(path) or files.is_stream(path)):
+    is_model = storage.model_format_of(path) or storage.names_c_source(path)
+    if not (is_model or storage.names_recipe(path) or files.is_stream(path)):
         raise click.BadParameter("end it in .tflite or .circle for a model, or in .yaml or .recipe")
     return path
 
 
-def refuse_recipe_name(output: str) -> None:
-    """A model is never written over what looks like a recipe."""
+def require_model_name(output: str) -> None:
+    """A model is never written over what looks like a recipe or a bundle."""
     from chef import storage
 
     if storage.names_recipe(output):
         raise click.UsageError(f"{printable(output)} is a recipe's name, but the output is a model")
+    if storage.names_bundle(output):
+        raise click.UsageError(f"{printable(output)} is a bundle's name, but bundles are only read")
 
 
 def is_terminal(stream: TextIO | None) -> bool:

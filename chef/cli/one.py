@@ -27,7 +27,7 @@ def _file_command(format: str) -> click.Command:
         from chef import files, storage
 
         cooked = storage.from_recipe(files.read(recipe), storage.spelling_of(recipe), name=recipe)
-        common.refuse_recipe_name(model)
+        common.require_model_name(model)
         common.write_files({model: storage.model_pieces(cooked, format)})
 
     return command
@@ -40,7 +40,7 @@ def _reverse_command() -> click.Command:
     def command(model: str, recipe: str) -> None:
         from chef import storage
 
-        if storage.model_format_of(recipe):
+        if storage.names_model(recipe):
             raise click.UsageError("the model comes first, and then the recipe to write")
         loaded = common.load_file(model)
         common.write_files(storage.recipe_contents(loaded, recipe, "file"))
@@ -75,7 +75,7 @@ def tflite2circle(tflite: str, circle: str, verbose: bool) -> None:
     source = common.load_file(tflite)
     if source.format == "circle" and formats.identify(files.head(circle, 8)) is formats.TFLITE:
         raise click.UsageError("the TFLite model comes first, and then the Circle file to write")
-    common.refuse_recipe_name(circle)
+    common.require_model_name(circle)
     model = leaving_for(in_signature_order(source), "circle")
     common.write_files({circle: model_pieces(model, "circle")})
     if verbose:

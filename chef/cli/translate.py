@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -52,15 +52,15 @@ def cook(
     A recipe is built as it is written, even if that is invalid; what `check` finds is printed.
     """
     from chef.parallel import mapped
-    from chef.storage import model_format_of
+    from chef.storage import model_format_of, names_model
 
     by_extension = None if os.path.isdir(output) else model_format_of(output)
     if strict and no_check:
         raise click.UsageError("--strict needs the check that --no-check skips")
     if format and by_extension not in (None, format):
         raise click.UsageError(f"--format {format} contradicts the extension of {output}")
-    common.refuse_recipe_name(output)
-    if len(recipes) > 1 and (by_extension or output == "-"):
+    common.require_model_name(output)
+    if len(recipes) > 1 and (output == "-" or (names_model(output) and not os.path.isdir(output))):
         raise click.UsageError("several recipes need a folder as their output")
     into_folder = len(recipes) > 1 or _names_folder(output)
     if into_folder:
@@ -95,7 +95,7 @@ def _require_distinct_names(recipes: tuple[str, ...]) -> None:
 
 @files.watching()  # a worker process may not have the command's own watcher
 def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
-    from chef.storage import model_pieces
+    from chef.storage import contents, model_pieces
 
     messages: list[str] = []
     try:
@@ -112,7 +112,7 @@ def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
         if path == "-":
             common.write_out(model_pieces(model, format))
         else:
-            common.write_files({path: model_pieces(model, format)})
+            common.write_files(contents(model, path, format, "file"))
     except ChefError as error:
         return [*messages, common.error_text(error)], False
     return messages, True
@@ -125,7 +125,8 @@ def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
     "--output",
     metavar="RECIPE",
     type=FILE,
-    help="Where to write: YAML for .yaml and .yml, else protobuf text.  [default: standard output]",
+    help="Where to write: YAML for .yaml and .yml, binary for .binpb, else protobuf text.  "
+    "[default: standard output]",
 )
 @click.option(
     "--weights",
@@ -133,34 +134,55 @@ def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
     help="Large constants go to RECIPE.npz, stand inline, give way to random fillers, or are "
     "shown as digests that cannot be cooked.  [default: file; inline on standard output]",
 )
+@click.option(
+    "--names",
+    type=click.Choice(["short", "full"]),
+    default="short",
+    show_default=True,
+    help="Refer to tensors with long names by a short label, or by the whole name.",
+)
+@click.option("--auto-shapes", is_flag=True, help="Leave out the shapes that inference gives back.")
+@click.option(
+    "--dialect",
+    type=click.Choice(["one"]),
+    help="Write only what ONE's own cookers read, and list what that leaves out.",
+)
 @click.option("--yaml", "as_yaml", is_flag=True, help="Print YAML on standard output.")
 @common.reads_files
 def reverse(
-    model: str, output: str | None, weights: str | None, as_yaml: bool, load: Loader
+    model: str, output: str | None, weights: str | None, as_yaml: bool, load: Loader, **style: Any
 ) -> None:
     """Turn a model into a recipe, losing nothing."""
     from chef import storage
 
     output = None if output == "-" else output
+    spelling = storage.spelling_of(output) if output else "yaml" if as_yaml else "text"
     if output is None and weights == "file":
         raise click.UsageError("--weights file needs -o, for the weights to lie beside the recipe")
-    if output and storage.model_format_of(output):
+    if output and storage.names_model(output):
         raise click.UsageError("reverse writes recipes; convert writes models")
-    if output and as_yaml and storage.spelling_of(output) != "yaml":
+    if as_yaml and spelling != "yaml":
         raise click.UsageError("a YAML recipe needs the extension .yaml or .yml")
+    if style["dialect"] and spelling != "text":
+        raise click.UsageError("ONE reads only protobuf text, as in a .recipe file")
+    if style["dialect"] and (style["auto_shapes"] or weights in ("file", "digest")):
+        raise click.UsageError("ONE needs every shape and every value written out")
+    if weights == "file" and spelling == "binary":
+        raise click.UsageError("a .binpb recipe holds its weights itself")
     loaded = load(model)
-    if weights == "random":
-        from chef.transforms.stand_ins import for_sharing
-
-        for note in for_sharing(loaded).notes:
-            common.say(printable(note))
     if output is None:
-        text = storage.to_recipe(loaded, "yaml" if as_yaml else "text", weights=weights or "inline")
+        text = storage.to_recipe(loaded, spelling, weights=weights or "inline", tell=_tell, **style)
         common.write_out(text.encode())
     else:
-        common.write_files(storage.contents(loaded, output, None, weights or "file"))
+        common.write_files(
+            storage.contents(loaded, output, None, weights or "file", _tell, **style)
+        )
         if weights == "random":
             _warn_of_real_weights(output)
+
+
+def _tell(note: str) -> None:
+    common.say(printable(note))
 
 
 def _warn_of_real_weights(recipe: str) -> None:
@@ -173,20 +195,21 @@ def _warn_of_real_weights(recipe: str) -> None:
         common.say(printable(f"warning: {path} may hold real weights; the recipe does not need it"))
 
 
-@click.command(cls=Command, short_help="Convert between TFLite and Circle.")
+@click.command(cls=Command, short_help="Convert between TFLite, Circle and C arrays.")
 @click.argument("model", type=FILE)
 @click.option("-o", "--output", metavar="MODEL", required=True, type=FILE, help="Where to write.")
 @common.reads_files
 def convert(model: str, output: str, load: Loader) -> None:
-    """Convert between TFLite and Circle. What the target cannot express is refused."""
+    """Convert between TFLite, Circle and C arrays. What the target cannot express is refused."""
     from chef import storage
     from chef.transforms.convert import leaving_for
 
     format = storage.model_format_of(output)
-    if format is None:
-        raise click.UsageError("the output's extension must be .tflite or .circle")
+    if format is None and not storage.names_c_source(output):
+        raise click.UsageError("the output's extension must be .tflite, .circle, .h, .c or .cc")
     loaded = load(model)
-    common.write_files({output: storage.model_pieces(leaving_for(loaded, format), format)})
+    format = format or loaded.format or "tflite"
+    common.write_files(storage.contents(leaving_for(loaded, format), output, format, "file"))
 
 
 def _operator_range(_: click.Context, __: click.Parameter, text: str | None) -> slice | None:
@@ -229,4 +252,4 @@ def extract(
     part = extract(loaded, inputs=inputs, outputs=outputs, ops=ops, graph=graph)
     common.write_files(storage.contents(part, output, None, "file"))
     for finding in part.origin.findings:
-        common.say(printable(finding.message))
+        _tell(finding.message)

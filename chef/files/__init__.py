@@ -1,7 +1,7 @@
 """Reading files, and writing them whole or not at all."""
 
 from chef.files.guards import ENDING_SIGNALS, lock, uninterrupted
-from chef.files.paths import StrPath, checked, reporting, stem
+from chef.files.paths import StrPath, checked, reporting, split_member, stem
 from chef.files.reading import (
     Bytes,
     head,
@@ -28,6 +28,7 @@ __all__ = [
     "refuse_packaging",
     "refuse_read_only",
     "reporting",
+    "split_member",
     "stem",
     "uninterrupted",
     "was_read",

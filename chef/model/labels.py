@@ -16,9 +16,10 @@ POSITION = re.compile(r"-?\d{1,10}")
 """A tensor number where a recipe's field has always taken one."""
 
 LONGEST_NAME = 48
-_LONGEST_PATH, _USUAL_PATH, _LONGEST_STEP = 43, 34, 26
+_LONGEST_PATH, _USUAL_PATH, _LONGEST_STEP = 43, 28, 26
 # PyTorch's exporters write each step as package.module.Class_attribute.
 _MODULE_STEP = re.compile(r"(?:\w+\.)+(?P<kind>[A-Z][A-Za-z0-9]*)(?:_(?P<attribute>\w+))?")
+_WORD_START = re.compile(r"[A-Z][a-z]|(?<=_)[A-Za-z]")
 _LAST_WORD = re.compile(r"[A-Z][a-z]+\d*\Z")
 # Not the digits of conv2d or MobileNetV2.
 _NUMBERED = re.compile(r"(?<![\dV])\d+(?![\ddD])")
@@ -74,9 +75,9 @@ def _telling(path: str) -> str:
     backwards = range(len(steps) - 2, -1, -1)
     numbered = [at for at in backwards if _NUMBERED.search(steps[at])]
     # The end of a step tells most, such as its number.
-    chosen = {at: steps[at][-_LONGEST_STEP:] for at in numbered[:1]}
+    chosen = {at: _end(steps[at], _LONGEST_STEP) for at in numbered[:1]}
     room = _LONGEST_PATH - sum(len(step) + 1 for step in chosen.values())
-    chosen[len(steps) - 1] = steps[-1][-room:]
+    chosen[len(steps) - 1] = _end(steps[-1], room)
     room -= len(steps[-1])
     for at in (*numbered, *backwards):
         if at not in chosen:
@@ -85,6 +86,12 @@ def _telling(path: str) -> str:
                 break
             chosen[at] = steps[at]
     return "/".join(step for _, step in sorted(chosen.items()))
+
+
+def _end(step: str, room: int) -> str:
+    """As much of its end as fits, from the start of a word if there is one."""
+    word = _WORD_START.search(step, len(step) - room) if len(step) > room else None
+    return step[word.start() :] if word else step[-room:]
 
 
 def _steps(part: str) -> list[str]:

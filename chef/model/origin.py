@@ -19,8 +19,13 @@ class Origin(NamedTuple):
     locate: Locate | None = None
     # What the recipe's text showed and the model no longer does.
     findings: tuple[Finding, ...] = ()
-    # The other files that were read: weights and fillers.
+    # The other files that were read: weights and fillers, or the bundle that held the model.
     companions: tuple[str, ...] = ()
+
+    @property
+    def model_file(self) -> str | None:
+        """The file whose very bytes are the model, if there is one."""
+        return self.file if self.locate is None and not self.companions else None
 
     def placed(self, findings: Iterable[Finding]) -> list[Finding]:
         return [

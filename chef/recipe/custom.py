@@ -9,6 +9,9 @@ from chef.recipe.message import Tree, enum_members, fields_of
 from chef.values import scalars
 from chef.values.scalars import Quoted
 
+ATTRIBUTES = "composite_attributes"
+"""The option that holds a map too, which a recipe may spell as `attributes`."""
+
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|0x[\da-fA-F]+)")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|\.inf|\.nan)", re.IGNORECASE)
 _WORDS = {"true": True, "false": False}
@@ -104,6 +107,11 @@ def readable(raw: bytes) -> dict[str, Any] | None:
         return values if values and _is_writable(values) and encode(values) == raw else None
     except ValueError:
         return None
+
+
+def readable_attributes(raw: bytes) -> dict[str, Any] | None:
+    """The same for a composite's attributes, which are often an empty map."""
+    return {} if raw == encode({}) else readable(bytes(raw))
 
 
 def _is_writable(value: Any) -> bool:

@@ -44,6 +44,10 @@ class Field:
         elif self.kind != "message":
             self.default = scalars.PARSERS[self.kind](proto.default_value or "0")
 
+    def is_free(self, owner: str) -> bool:
+        """Whether trees hold it as plain values of any form, and not as a message."""
+        return self.type == "FlexValue" != owner
+
 
 @functools.cache
 def descriptors() -> descriptor_pb2.FileDescriptorSet:

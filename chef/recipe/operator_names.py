@@ -5,7 +5,7 @@ import re
 
 from chef.errors import did_you_mean, quoted
 from chef.recipe.message import fields_of
-from chef.schema.formats import CUSTOM, OPERATORS
+from chef.schema.formats import CUSTOM, OPERATORS, TFLITE
 
 # The custom operators that ONE describes with an options message.
 CUSTOM_OPTION_FIELDS = {
@@ -16,6 +16,17 @@ CUSTOM_OPTION_FIELDS = {
 }
 # Without an options message these get no options table; all others get the recipe defaults.
 BARE_BY_DEFAULT = ("RESHAPE", "CAST")
+# All that ONE's circlechef cooks beside Circle's own operators.
+_IN_BOTH_COOKERS = ("BATCH_MATMUL", "DEQUANTIZE", "FULLY_CONNECTED", "QUANTIZE")
+
+
+def one_cooks(type: str | int, format: str) -> bool:
+    """Whether ONE's cooker for this format has the builtin operator."""
+    if type not in OPERATORS or not OPERATORS[str(type)].recipe_name:
+        return False
+    if format == TFLITE.name:
+        return type in TFLITE.operators
+    return type in _IN_BOTH_COOKERS or type not in TFLITE.operators
 
 
 def recipe_name(type: str | int) -> str:

@@ -59,6 +59,43 @@ class Field:
 class Schema(dict[str, dict[str, Field]]):
     """The fields of each table by name, worked out when a table is first used."""
 
+    @classmethod
+    def outlined(
+        cls, tables: dict[str, str], enums: dict[str, str], unions: dict[str, str]
+    ) -> "Schema":
+        """A small schema whose defaults are all zero, and whose enums are one byte wide.
+
+        A table is its `name:type` words in order, and an enum or union its members in order.
+        """
+
+        def numbered(groups: dict[str, str], *first: str) -> dict[str, dict[str, int]]:
+            return {
+                name: {member: number for number, member in enumerate([*first, *words.split()])}
+                for name, words in groups.items()
+            }
+
+        def rows(words: str) -> dict[str, list[Any]]:
+            found: dict[str, list[Any]] = {}
+            for name, type in (word.split(":") for word in words.split()):
+                if type in unions:
+                    found[f"{name}_type"] = [len(found), "uint8", 0, None, 0]
+                stored, enum = ("int8", type) if type in enums else (type, None)
+                # The widest alignment serves any bytes, whatever they hold.
+                alignment = 16 if type == "[uint8]" else 0
+                found[name] = [
+                    len(found),
+                    stored,
+                    0 if stored in STRUCT_CODES else None,
+                    enum,
+                    alignment,
+                ]
+            return found
+
+        described = {name: rows(words) for name, words in tables.items()}
+        return cls(
+            {"enums": numbered(enums), "unions": numbered(unions, "NONE"), "tables": described}
+        )
+
     def __init__(self, description: dict[str, Any]) -> None:
         self.enums: dict[str, dict[str, int]] = description["enums"]
         self.unions: dict[str, dict[str, int]] = description["unions"]

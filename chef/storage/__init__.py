@@ -1,9 +1,24 @@
 """Loading and saving, for models and recipes alike."""
 
 from chef.storage.bulk import bulk_work
-from chef.storage.extensions import model_format_of, names_recipe, spelling_of
-from chef.storage.loading import as_model, from_recipe, load
-from chef.storage.saving import contents, model_pieces, recipe_contents, save, to_bytes, to_recipe
+from chef.storage.extensions import (
+    model_format_of,
+    names_bundle,
+    names_c_source,
+    names_model,
+    names_recipe,
+    spelling_of,
+)
+from chef.storage.loading import as_model, from_recipe, load, members
+from chef.storage.saving import (
+    contents,
+    model_pieces,
+    recipe_contents,
+    save,
+    to_bytes,
+    to_message,
+    to_recipe,
+)
 
 __all__ = [
     "as_model",
@@ -11,12 +26,17 @@ __all__ = [
     "contents",
     "from_recipe",
     "load",
+    "members",
     "model_format_of",
     "model_pieces",
+    "names_bundle",
+    "names_c_source",
+    "names_model",
     "names_recipe",
     "recipe_contents",
     "save",
     "spelling_of",
     "to_bytes",
+    "to_message",
     "to_recipe",
 ]

@@ -1,16 +1,20 @@
 """A Model from a file, from bytes or from recipe text."""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from chef import files
-from chef.errors import ChefError, printable
+from chef.errors import ChefError, printable, quoted
 from chef.limits import MAX_BYTES
 from chef.model import Model
 from chef.schema import formats
+from chef.storage import bundles
 from chef.storage.bulk import bulk_work
-from chef.storage.extensions import checked_spelling, model_format_of, spelling_of
+from chef.storage.extensions import checked_spelling, names_model, spelling_of
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
 
 Folders = files.StrPath | Iterable[files.StrPath]
 
@@ -24,23 +28,34 @@ def load(
     drop_unknown: bool = False,
     mapped: bool = False,
 ) -> Model:
-    """A model from the path of a model or recipe, from model bytes, or from a `tflite.Model`.
+    """A model from a path, from the bytes of a model or bundle, or from a `tflite.Model`.
 
-    `seed`, `data_dirs` and `max_bytes` concern a recipe's fillers. `drop_unknown` leaves out the
-    fields of a model that the schema does not know, which are otherwise refused. With `mapped`,
-    constants are views of the files or the buffer, which must then stay as they are.
+    A path names a model, a recipe, a C array or a bundle, or is BUNDLE:MEMBER. `seed`, `data_dirs`
+    and `max_bytes` concern a recipe's fillers. `drop_unknown` leaves out the fields of a model
+    that the schema does not know, which are otherwise refused. With `mapped`, constants are views
+    of the files or the buffer, which must then stay as they are.
     """
-    if not isinstance(source, str | os.PathLike):
-        return _from_model_bytes(_bytes_of(source, mapped), None, drop_unknown)
-    name = files.checked(source)
     with files.mapping(mapped):
-        data = files.read(name)
-        if formats.identify(data) is None and model_format_of(name) is None:
+        data, name, member = _opened(source, mapped)
+        if (members := bundles.members_of(data, name, max_bytes)) is not None:
+            return _from_bundle(bundles.chosen(members, member, name), name, drop_unknown)
+        if member is not None:
+            raise ChefError(f"{printable(str(name))} is no bundle, so it has no {quoted(member)}")
+        if name and formats.identify(data) is None and not names_model(name):
             spelling = spelling_of(name)
             return from_recipe(
                 data, spelling, name=name, seed=seed, data_dirs=data_dirs, max_bytes=max_bytes
             )
     return _from_model_bytes(data, name, drop_unknown)
+
+
+def members(path: files.StrPath, max_bytes: int = MAX_BYTES) -> list[bundles.Member]:
+    """What a zip or LiteRT-LM file holds; nothing for any other file, or for BUNDLE:MEMBER."""
+    name = files.checked(path)
+    if not bundles.is_bundle(files.head(name, bundles.HEAD)):
+        return []
+    with files.mapping():
+        return bundles.members_of(files.read(name), name, max_bytes) or []
 
 
 def as_model(source: Any, seed: int = 0) -> Model:
@@ -49,7 +64,7 @@ def as_model(source: Any, seed: int = 0) -> Model:
 
 
 def from_recipe(
-    text: str | files.Bytes,
+    text: "str | files.Bytes | Mapping[str, Any] | Message",
     spelling: str = "yaml",
     *,
     name: files.StrPath = "<recipe>",
@@ -57,19 +72,19 @@ def from_recipe(
     data_dirs: Folders = (),
     max_bytes: int = MAX_BYTES,
 ) -> Model:
-    """Cook recipe text, spelled "yaml" or "text". Files are looked for beside the path `name`."""
+    """Cook a recipe: a dict, a `ModelRecipe`, or what is spelled "yaml", "text" or "binary".
+
+    Files are looked for beside the path `name`.
+    """
     from chef.recipe.cooking.reader import Cooking, read_recipe
-    from chef.recipe.syntax.source import Source
+    from chef.recipe.syntax.source import parsed
     from chef.storage.completion import completed
 
-    if not isinstance(text, str | bytes | bytearray | memoryview):
-        raise ChefError(f"from_recipe takes a recipe's text, not {type(text).__name__}")
-    data = text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text
     file = files.checked(name)
     cooking = Cooking(seed, folder_list(data_dirs), max_bytes)
     with bulk_work(file):
-        source = Source(data, file, checked_spelling(spelling))
-        return completed(read_recipe(source.parse(), spelling, file, source.locate, cooking))
+        raw, spelling, locate = parsed(text, checked_spelling(spelling, "binary"), file)
+        return completed(read_recipe(raw, spelling, file, locate, cooking))
 
 
 def folder_list(folders: Folders) -> list[str]:
@@ -77,6 +92,20 @@ def folder_list(folders: Folders) -> list[str]:
     if isinstance(folders, str) or not isinstance(folders, Iterable):
         return [files.checked(folders)]
     return [files.checked(folder) for folder in folders]
+
+
+def _opened(source: Any, shared: bool) -> tuple[memoryview, str | None, str | None]:
+    """The bytes, their file, and the member that is asked for."""
+    if not isinstance(source, str | os.PathLike):
+        return _bytes_of(source, shared), None, None
+    name, member = files.split_member(files.checked(source))
+    return files.read(name), name, member
+
+
+def _from_bundle(member: bundles.Member, file: str | None, drop_unknown: bool) -> Model:
+    model = _from_model_bytes(member.content(), file and f"{file}:{member.name}", drop_unknown)
+    model.origin = model.origin._replace(companions=(file,) if file else ())
+    return model
 
 
 def _bytes_of(source: Any, shared: bool) -> memoryview:

@@ -1,26 +1,62 @@
-"""A Model as a file, as bytes or as recipe text."""
+"""A Model as a file, as bytes or as a recipe."""
 
 import functools
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from chef import files
+from chef.arrays import Array
 from chef.binary.writer import write_model
 from chef.errors import ChefError, printable
 from chef.model import Model
+from chef.recipe.reversing.style import Style
 from chef.schema import formats
+from chef.storage import extensions
 from chef.storage.bulk import bulk_work
-from chef.storage.extensions import checked_spelling, model_format_of, spelling_of
 
 if TYPE_CHECKING:
-    from chef.recipe.reversing.writer import Written
+    from chef.recipe.reversing.writer import Reversed
+
+Tell = Callable[[str], object]
+"""Gets a line for each thing that a recipe leaves out of its model."""
 
 
-def to_recipe(model: Model, spelling: str = "yaml", *, weights: str = "inline") -> str:
-    """A model's recipe, spelled "yaml" or "text"; `weights` is inline, random or digest."""
+def _silent(_note: str) -> None:
+    pass
+
+
+def to_recipe(
+    model: Model,
+    spelling: str = "yaml",
+    *,
+    weights: str = "inline",
+    names: str = "short",
+    auto_shapes: bool = False,
+    dialect: str | None = None,
+    tell: Tell = _silent,
+) -> str:
+    """A model's recipe, spelled "yaml" or "text"; `weights` is inline, random or digest.
+
+    `names="full"` uses long names in place of their labels, and `auto_shapes` leaves out the
+    shapes that inference gives back. With `dialect="one"` it is text that ONE's cookers read.
+    `tell` is called with a line for each thing that is left out of the model.
+    """
     if weights == "file":
         raise ChefError("a weights file needs a recipe file to lie beside: use save")
-    return written(_checked(model, "to_recipe"), checked_spelling(spelling), weights).text
+    spelling = "text" if dialect else extensions.checked_spelling(spelling)
+    style = Style(spelling, weights, names, auto_shapes, dialect).settled()
+    return recipe_bytes(reversed_model(_checked(model, "to_recipe"), style, tell), style).decode()
+
+
+def to_message(
+    model: Model, *, weights: str = "inline", names: str = "short", auto_shapes: bool = False
+) -> Any:
+    """A model's recipe as a `ModelRecipe`. The choices are those of `to_recipe`."""
+    from chef.recipe.syntax.data import as_message
+
+    style = Style("binary", weights, names, auto_shapes).settled()
+    return as_message(reversed_model(_checked(model, "to_message"), style).tree)
 
 
 def to_bytes(model: Model, format: str | None = None) -> bytes:
@@ -34,25 +70,56 @@ def model_pieces(model: Model, format: str | None = None) -> list[files.Bytes]:
 
 
 def save(
-    model: Model, path: files.StrPath, *, format: str | None = None, weights: str = "file"
+    model: Model,
+    path: files.StrPath,
+    *,
+    format: str | None = None,
+    weights: str = "file",
+    names: str = "short",
+    auto_shapes: bool = False,
+    dialect: str | None = None,
+    tell: Tell = _silent,
 ) -> None:
-    """Write a model (.tflite, .circle) or its recipe (.yaml, .yml, or any other for text).
+    """Write a model (.tflite, .circle), a C array (.h, .c, .cc) or a recipe (any other name).
 
     `format` writes a model whatever the extension. With `weights="file"`, a recipe's large
     constants go to PATH.npz, or under a longer name if that file is not this recipe's own;
-    "inline" and "random" need no second file.
+    "inline" and "random" need no second file. The other choices are those of `to_recipe`.
     """
-    files.write(contents(_checked(model, "save"), files.checked(path), format, weights))
+    model, name = _checked(model, "save"), files.checked(path)
+    files.write(
+        contents(
+            model,
+            name,
+            format,
+            weights,
+            tell,
+            names=names,
+            auto_shapes=auto_shapes,
+            dialect=dialect,
+        )
+    )
 
 
-def contents(model: Model, path: str, format: str | None, weights: str) -> dict[str, files.Content]:
-    """What `save` writes, by path."""
-    if format := format or model_format_of(path):
+def contents(
+    model: Model, path: str, format: str | None, weights: str, tell: Tell = _silent, **style: Any
+) -> dict[str, files.Content]:
+    """What `save` writes, by path. `style` has further fields of a `Style`."""
+    if extensions.names_bundle(path) and not format:
+        raise ChefError(f"{printable(path)}: bundles are only read; write a .tflite file instead")
+    if extensions.names_c_source(path):
+        from chef.binary.c_array import source_pieces
+
+        header = extensions.names_c_header(path)
+        return {path: source_pieces(model_pieces(model, format), files.stem(path), header)}
+    if format := format or extensions.model_format_of(path):
         return {path: model_pieces(model, format)}
-    return recipe_contents(model, path, weights)
+    return recipe_contents(model, path, weights, tell, **style)
 
 
-def recipe_contents(model: Model, path: str, weights: str) -> dict[str, files.Content]:
+def recipe_contents(
+    model: Model, path: str, weights: str, tell: Tell = _silent, **choices: Any
+) -> dict[str, files.Content]:
     """The recipe, its weights file, and the removal of the one that the earlier recipe had."""
     from chef.storage import weights_files
     from chef.values.array_files import write_npz
@@ -61,36 +128,57 @@ def recipe_contents(model: Model, path: str, weights: str) -> dict[str, files.Co
         raise ChefError(f"{printable(path)} is a {format.title} model; no recipe replaces it")
     if path.lower().endswith(".json"):
         raise ChefError(f"{printable(path)}: JSON is only read; write a .yaml recipe instead")
-    spelling = spelling_of(path)
+    style = Style(extensions.spelling_of(path), weights, **choices).settled()
     if files.is_stream(path):
-        text = written(model, spelling, "inline" if weights == "file" else weights).text
-        return {path: text.encode()}
-    usual = weights_files.usual_path(path)
-    text, arrays = written(model, spelling, weights, os.path.basename(usual))
+        return {path: recipe_bytes(reversed_model(model, style.self_contained(), tell), style)}
+    recipe = reversed_model(model, style, tell)
     with files.reporting(path):
-        chosen, obsolete = weights_files.choose(path, arrays)
+        chosen, obsolete = weights_files.choose(path, recipe.arrays)
     result: dict[str, files.Content] = {}
     if chosen:
-        result[chosen] = functools.partial(write_npz, arrays)
-        if chosen != usual:
-            text = written(model, spelling, weights, os.path.basename(chosen)).text
-    result[path] = text.encode()
+        result[chosen] = functools.partial(write_npz, recipe.arrays)
+    result[path] = recipe_bytes(recipe, style, os.path.basename(chosen or ""))
     if obsolete:
         result[obsolete] = None
     return result
 
 
-def written(model: Model, spelling: str, weights: str, weights_name: str = "") -> "Written":
-    """A recipe's text and the arrays of its weights file."""
-    from chef.recipe.reversing.writer import write_recipe
+def written(model: Model, spelling: str, weights: str, name: str) -> tuple[str, dict[str, Array]]:
+    """A recipe's text, and the arrays for its weights file `name`, for the caller to store."""
+    style = Style(spelling, weights).settled()
+    recipe = reversed_model(model, style)
+    return recipe_bytes(recipe, style, name).decode(), recipe.arrays
+
+
+def reversed_model(model: Model, style: Style, tell: Tell = _silent) -> "Reversed":
+    """A recipe's tree and the arrays of its weights file."""
+    from chef.recipe.reversing import writer
+    from chef.recipe.reversing.model import Omitted
 
     with bulk_work("the recipe"):
-        if weights != "random":
-            return write_recipe(model, spelling, weights, weights_name)
-        from chef.transforms.stand_ins import for_sharing
+        fillers: dict[int, Any] = {}
+        notes, omitted = list[str](), Omitted()
+        if style.weights == "random":
+            from chef.transforms.stand_ins import for_sharing
 
-        shared = for_sharing(model)
-        return write_recipe(shared.model, spelling, weights, fillers=shared.fillers)
+            model, fillers, notes = for_sharing(model)
+        if style.auto_shapes:
+            from chef.storage.omissions import omissions
+
+            omitted = omissions(model)
+        recipe = writer.reversed_model(model, style, fillers, omitted)
+    for note in (*notes, *recipe.notes):
+        tell(note)
+    return recipe
+
+
+def recipe_bytes(recipe: "Reversed", style: Style, weights_name: str = "") -> bytes:
+    from chef.recipe.reversing.writer import spelled
+
+    with bulk_work("the recipe"):
+        return spelled(
+            {"weights": weights_name} | recipe.tree if recipe.arrays else recipe.tree, style
+        )
 
 
 def _checked(model: object, call: str) -> Model:

@@ -109,7 +109,7 @@ class Builder:
         without a shape gets one, unless `infer` is false. The version is by default the lowest
         that admits the operands.
         """
-        operator = _operator(type, options, custom_code)
+        operator = new_operator(type, options, custom_code)
         results = [None] * outputs if isinstance(outputs, int) else outputs
         tensors = self.graph.tensors
         count = len(tensors)
@@ -185,9 +185,10 @@ def _state(tensor: Tensor) -> tuple[object, ...]:
     return tensor, tensor.type, tensor.shape, tensor.shape_signature, tensor.quant, tensor.buffer
 
 
-def _operator(
+def new_operator(
     name: str, options: Options | Mapping[str, Any] | None, custom_code: str | None
 ) -> Operator:
+    """An operator without operands. Options that a mapping leaves out have a recipe's defaults."""
     type = operator_names.operator_type(name)
     if type is None:
         raise ChefError(operator_names.unknown_operator(name))

@@ -1,12 +1,10 @@
 """NumPy's .npy and .npz files: read mapped and without pickle, written deterministically."""
 
-import contextlib
 import io
 import math
 import struct
-import zlib
-from collections.abc import Iterator, Mapping
-from typing import BinaryIO
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -15,7 +13,9 @@ from chef.arrays import Array
 from chef.errors import ChefError, did_you_mean, printable, quoted
 from chef.model.dtypes import bytes_of
 
-_LOCAL_HEADER_SIZE = 30
+if TYPE_CHECKING:
+    from zipfile import ZipInfo
+
 _ALIGNMENT = 64
 _PIECE = 1 << 24
 _LONGEST_KEY = 4096
@@ -64,47 +64,25 @@ class Npz:
     """The members of an .npz file. Uncompressed ones are views of the mapped file."""
 
     def __init__(self, path: str, max_bytes: int) -> None:
-        import zipfile
+        from chef.files.zips import Zip
 
         self.path = path
-        self._bytes_left = max_bytes
-        self._data = files.read(path)
-        files.refuse_packaging(self._data, path)
-        with self._reporting(), zipfile.ZipFile(path) as archive:
-            self.members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+        data = files.read(path)
+        files.refuse_packaging(data, path)
+        self._zip = Zip(data, path, max_bytes, ".npz")
+        self.members = {m.filename.removesuffix(".npy"): m for m in self._zip.entries}
 
     def array(self, key: str) -> Array:
-        data = self.member(key)
-        if zlib.crc32(data) != self.members[key].CRC:
-            raise ChefError(f"{self.path}: the entry {quoted(key)} is damaged")
-        return parse_npy(data, f"{self.path}: {quoted(key)}")
+        return parse_npy(self._zip.checked_content(self._entry(key)), f"{self.path}: {quoted(key)}")
 
     def member(self, key: str) -> memoryview:
-        import zipfile
+        return self._zip.content(self._entry(key))
 
+    def _entry(self, key: str) -> "ZipInfo":
         if key not in self.members:
             hint = did_you_mean(key, self.members)
             raise ChefError(f"{self.path} has no entry {quoted(key)}{hint}")
-        info = self.members[key]
-        with self._reporting():
-            if info.compress_type == zipfile.ZIP_STORED:
-                lengths = struct.unpack_from("<HH", self._data, info.header_offset + 26)
-                start = info.header_offset + _LOCAL_HEADER_SIZE + sum(lengths)
-                return self._data[start : start + info.file_size]
-            self._bytes_left -= info.file_size
-            if self._bytes_left < 0:
-                raise ChefError(f"{self.path} unpacks to more than --max-bytes allows")
-            with zipfile.ZipFile(self.path) as archive, archive.open(info) as member:
-                return memoryview(member.read(info.file_size))
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (ChefError, MemoryError):
-            raise
-        except Exception:  # zipfile passes on whatever its decompressors raise
-            raise ChefError(f"{self.path}: this is not a whole .npz file") from None
+        return self.members[key]
 
 
 def npz_key(name: str) -> str:
@@ -122,13 +100,15 @@ def write_npz(arrays: Mapping[str, Array], file: BinaryIO) -> None:
     """Uncompressed and aligned, so that reading can map it; with no date, so that it is stable."""
     import zipfile
 
+    from chef.files.zips import LOCAL_HEADER_SIZE
+
     position = 0
     with zipfile.ZipFile(file, "w") as archive:
         for key, array in arrays.items():
             info = zipfile.ZipInfo(f"{npz_key(key)}.npy")
             info.create_system = 3
             large = array.nbytes > 1 << 30
-            position += _LOCAL_HEADER_SIZE + len(info.filename.encode()) + 20 * large + 4
+            position += LOCAL_HEADER_SIZE + len(info.filename.encode()) + 20 * large + 4
             padding = -position % _ALIGNMENT
             info.extra = struct.pack("<HH", 0xD935, padding) + bytes(padding)
             with archive.open(info, "w", force_zip64=large) as member:

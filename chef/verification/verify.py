@@ -94,9 +94,9 @@ def verify(
             model if given else storage.load(model, mapped=True, seed=seed, max_bytes=max_bytes)
         )
         # A runtime gets the very file where there is one, so that it also judges our reader.
-        is_file = (unchanged or not given) and original.origin.locate is None
+        file = original.origin.model_file if unchanged or not given else None
         reference = Reference(arithmetic, seed, max_bytes, max_iterations)
-        trial = _Trial(original, original.origin.file if is_file else None, folder, reference)
+        trial = _Trial(original, file, folder, reference)
         steps = list(trial.steps(Rig(runtime, reference) if runtime else None))
     required = steps if strict else steps[-1:] if runtime else []
     return Verification(original.origin.file, steps, trial.findings, [s.name for s in required])

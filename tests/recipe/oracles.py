@@ -4,22 +4,14 @@ import functools
 import json
 
 import jsonschema
-from google.protobuf import descriptor_pool, message_factory, text_format
+from google.protobuf import text_format
 
-from chef.recipe.message import descriptors
+import chef
 from tests.support import ROOT
 
 
-@functools.cache
-def _recipe_class():
-    pool = descriptor_pool.DescriptorPool()
-    for file in descriptors().file:
-        pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("tflchef.ModelRecipe"))
-
-
 def parse_with_protobuf(text):
-    return text_format.Parse(text, _recipe_class()())
+    return text_format.Parse(text, chef.ModelRecipe())
 
 
 @functools.cache

@@ -92,7 +92,7 @@ class _Binder:
             field, parse = plan[key]
             try:
                 if parse is None:
-                    self._nested(field, value, path, tree)
+                    self._nested(field, value, path, tree, field.is_free(name))
                 elif not field.repeated:
                     if not isinstance(value, str):
                         raise ValueError(f"{key} takes one plain value, and only once")
@@ -106,9 +106,9 @@ class _Binder:
                 self._report.error((*path, key, *index), "bad-value", str(error))
         return tree
 
-    def _nested(self, field: Field, value: Any, path: Path, tree: Tree) -> None:
+    def _nested(self, field: Field, value: Any, path: Path, tree: Tree, free: bool) -> None:
         path = (*path, field.name)
-        if field.name == "custom_options":
+        if free:
             if self._spelling == "text":
                 value = custom.from_message(self.message(value, field.type, path) or {})
             else:

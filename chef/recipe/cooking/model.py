@@ -237,6 +237,8 @@ class ModelCook:
                 unused.discard(traits.options_field or "")
         if operator.is_custom or "custom_options" in tree or "custom_bytes" in tree:
             self._custom(operator, tree, unused, path)
+        if "attributes" in tree:
+            self._attributes(operator, tree["attributes"], (*path, "attributes"))
         for field in sorted(unused):
             if tree[field] and type != _UNKNOWN:
                 own = operator_names.options_field(type, custom_code)
@@ -272,6 +274,17 @@ class ModelCook:
                 operator.custom_options = Buffer(custom.encode(values))
             except ValueError as error:
                 self._report.caught((*path, field), error)
+
+    def _attributes(self, operator: Operator, values: Any, path: Path) -> None:
+        table = operator.options
+        try:
+            if table is None or custom.ATTRIBUTES not in table.fields:
+                raise ValueError(f"{operator.label} takes no attributes; only a composite does")
+            if getattr(table, custom.ATTRIBUTES) is not None:
+                raise ValueError(f"{custom.ATTRIBUTES} is given as well")
+            setattr(table, custom.ATTRIBUTES, custom.encode({} if values is None else values))
+        except ValueError as error:
+            self._report.caught(path, error)
 
     def _signature(self, tree: Tree, path: Path) -> Signature:
         number = tree.get("subgraph_index", 0)

@@ -15,7 +15,8 @@ from chef.values import scalars
 
 INLINE_VALUES = 32
 INLINE_BYTES = 512
-_PLAIN_CONTROLS = str.maketrans("\0\n\t", "   ")
+INLINE_TEXT = 1 << 14
+_PLAIN_CONTROLS = str.maketrans("\0\n\r\t", "    ")
 
 
 class ConstantSpeller:
@@ -32,6 +33,8 @@ class ConstantSpeller:
         count = fillers.value_count(tensor)
         if self._weights is not None and (count > INLINE_VALUES or len(buffer) > INLINE_BYTES):
             return {"stored": self._weights.add(label, _stored_form(tensor, buffer))}
+        if self._spelling == "binary" and (count > INLINE_VALUES or tensor.type == "STRING"):
+            return {"base64": _base64(buffer)}
         dense = tensor.shape or ()
         if items := _exact_text(buffer, tensor.type, dense):
             if self._spelling == "yaml" and tensor.shape is not None and not tensor.sparsity:
@@ -48,14 +51,15 @@ class ConstantSpeller:
         floats = values.dtype == np.float32
         return {name: scalars.float32_list(values) if floats else values.tolist()}
 
-    def blob(self, buffer: Buffer | None, label: str) -> Tree:
+    def blob(self, buffer: Buffer | None, label: str, longest_text: int = INLINE_BYTES) -> Tree:
         if not buffer:
             return {}
+        if self._weights is None or len(buffer) <= longest_text:
+            text = scalars.decode_text(bytes(buffer))
+            if text.translate(_PLAIN_CONTROLS).isprintable() and text.count("\0") < 16:
+                return {"text": text}
         if self._weights is not None and len(buffer) > INLINE_BYTES:
             return {"stored": self._weights.add(label, buffer.raw)}
-        text = scalars.decode_text(bytes(buffer))
-        if text.translate(_PLAIN_CONTROLS).isprintable() and text.count("\0") < 16:
-            return {"text": text}
         return {"base64": _base64(buffer)}
 
 

@@ -1,9 +1,10 @@
 """A Model to a recipe tree that says only what differs from the defaults."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from chef.model import (
+    Buffer,
     Dimension,
     Graph,
     Model,
@@ -14,24 +15,41 @@ from chef.model import (
     Tensor,
     flex,
 )
-from chef.model.labels import POSITION, references
+from chef.model.labels import POSITION, labels_of, references, unique_names
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import INDEX_TYPES, QUANT_VECTORS
 from chef.recipe.message import Tree, fields_of
-from chef.recipe.reversing.constants import ConstantSpeller
+from chef.recipe.reversing.constants import INLINE_TEXT, ConstantSpeller
 from chef.schema.formats import OPERATORS
 
 _INDEX_NAMES = {dtype: name for name, dtype in INDEX_TYPES.items()}
 
 
+class Omitted(NamedTuple):
+    """What cooking gives back, though the recipe does not say it."""
+
+    shapes: Collection[Tensor] = ()
+    # Operators with an inferred output that must therefore state even a version of 1.
+    versioned: Collection[Operator] = ()
+
+
 class Reverser:
     """`fillers` stand in for the buffers whose identities are its keys."""
 
-    def __init__(self, model: Model, speller: ConstantSpeller, fillers: Mapping[int, Tree]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        speller: ConstantSpeller,
+        fillers: Mapping[int, Tree],
+        full_names: bool,
+        omitted: Omitted,
+    ) -> None:
         self._model = model
         self._speller = speller
         self._fillers = fillers
-        self._labels = [graph.labels() for graph in model.graphs]
+        self._omitted = omitted
+        naming = unique_names if full_names else labels_of
+        self._labels = [naming(graph.tensors) for graph in model.graphs]
         self._metadata_names = {buffer: name for name, buffer in reversed(model.metadata)}
         # For each buffer that has been spelled: its graph and operand.
         self._owners: dict[int, tuple[int, str]] = {}
@@ -48,7 +66,7 @@ class Reverser:
             "graph": graphs[1:],
             "signature_def": [self._signature(signature) for signature in model.signatures],
             "metadata": [
-                _said({"name": name, "data": blob(buffer, name or "metadata") or None})
+                _said({"name": name, "data": self._metadata(buffer, name) or None})
                 for name, buffer in model.metadata
             ],
             "metadata_buffer": [self._nameless(buffer) for buffer in model.metadata_buffers],
@@ -68,7 +86,10 @@ class Reverser:
 
     def _nameless(self, buffer: Any) -> Tree:
         # Under the same key as its named twin, the two cook to one buffer again.
-        return self._speller.blob(buffer, self._metadata_names.get(buffer) or "metadata")
+        return self._metadata(buffer, self._metadata_names.get(buffer))
+
+    def _metadata(self, buffer: Buffer | None, name: str | None) -> Tree:
+        return self._speller.blob(buffer, name or "metadata", longest_text=INLINE_TEXT)
 
     def _graph(self, number: int, graph: Graph) -> Tree:
         labels = self._labels[number]
@@ -89,10 +110,13 @@ class Reverser:
         if tensor.name != label:
             tree |= {"unnamed": True} if tensor.name is None else {"tensor_name": tensor.name}
         tree["type"] = tensor.type
-        if tensor.shape is not None:
-            tree["shape"] = {"dim": tensor.shape}
-        if tensor.shape_signature:
-            tree["shape_signature"] = {"dim": tensor.shape_signature}
+        if tensor in self._omitted.shapes:
+            tree["shape"] = {"auto": True}
+        else:
+            if tensor.shape is not None:
+                tree["shape"] = {"dim": tensor.shape}
+            if tensor.shape_signature:
+                tree["shape_signature"] = {"dim": tensor.shape_signature}
         if tensor.buffer:
             tree |= self._data(tensor, label, graph)
         if tensor.quant is not None:
@@ -149,6 +173,8 @@ class Reverser:
 
     def _operation(self, operator: Operator, labels: list[str]) -> Tree:
         tree = _code(operator.code)
+        if operator in self._omitted.versioned:
+            tree["version"] = operator.version
         if operator.inputs:
             tree["input"] = references(operator.inputs, labels)
         if operator.outputs:
@@ -171,10 +197,17 @@ class Reverser:
             tree["options_table"] = tables
         for table in present:
             message = options.to_message(table, self._model.format)
+            attributes = None
+            if custom.ATTRIBUTES in message and table is operator.options:
+                attributes = custom.readable_attributes(message[custom.ATTRIBUTES])
+            if attributes is not None:
+                del message[custom.ATTRIBUTES]
             if message or bare_by_default:
                 own = table.table == own_table
                 if field := own_field if own else operator_names.table_field(table.table):
                     tree[field] = message
+            if attributes is not None:
+                tree["attributes"] = attributes
 
     def _custom(self, operator: Operator, tree: Tree) -> None:
         name, buffer = operator.custom_code, operator.custom_options

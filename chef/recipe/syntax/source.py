@@ -1,9 +1,37 @@
 """A file in either spelling, parsed."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from chef.errors import ChefError, Path, Place, printable
 from chef.recipe.syntax.text import Locator, Text
+
+
+def parsed(given: Any, spelling: str, file: str) -> tuple[Any, str, Locator]:
+    """A recipe in any form as dictionaries, lists and strings; their spelling; and their places."""
+    if isinstance(given, str):
+        given = given.encode("utf-8", "surrogatepass")
+    is_bytes = isinstance(given, bytes | bytearray | memoryview)
+    if is_bytes and spelling != "binary":
+        source = Source(given, file, spelling)
+        return source.parse(), spelling, source.locate
+    from chef.recipe.syntax import data
+
+    if is_bytes:
+        given = data.decoded(given, file)
+    elif not isinstance(given, Mapping) and not hasattr(given, "ListFields"):
+        kinds = "a recipe's text, a dict or a ModelRecipe"
+        raise ChefError(f"from_recipe takes {kinds}, not {type(given).__name__}")
+    # A dict has YAML's shorthands, and a message the structure of protobuf text.
+    return (
+        data.Unfolder(file).value(given),
+        "yaml" if isinstance(given, Mapping) else "text",
+        _nowhere,
+    )
+
+
+def _nowhere(_path: Path, _key: bool) -> None:
+    return None
 
 
 class Source(Text):

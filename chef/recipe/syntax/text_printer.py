@@ -14,22 +14,25 @@ _PLAIN = re.compile(r"[ !#-\[\]-~]*")
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
-def print_text(tree: Tree) -> str:
-    return "\n".join([*_lines(tree, ROOT, ""), ""])
+def print_text(tree: Tree, numbered: bool = False) -> str:
+    """If `numbered`, each operation has its position as a comment."""
+    return "\n".join([*_lines(tree, ROOT, "", numbered), ""])
 
 
-def _lines(tree: Tree, message: str, indent: str) -> Iterator[str]:
+def _lines(tree: Tree, message: str, indent: str, numbered: bool) -> Iterator[str]:
     fields = fields_of(message)
     for name, value in tree.items():
         if name == NESTING:
             continue
         field = fields[name]
-        if name == "custom_options":
+        if field.is_free(message):
             value = custom.to_message(value)
         items = value if field.repeated else (value,)
         if field.kind == "message":
-            for item in items:
-                yield _message(name, item, field.type, indent)
+            for position, item in enumerate(items):
+                lines = list(_lines(item, field.type, indent + "  ", numbered))
+                comment = f"  # {position}" if numbered and name == "operation" else ""
+                yield _message(name, lines, field.type in _BLOCKS, indent, comment)
             continue
         words = [f"{name}: {_scalar(field, item)}" for item in items]
         if message in _BLOCKS and name != "data":
@@ -38,13 +41,12 @@ def _lines(tree: Tree, message: str, indent: str) -> Iterator[str]:
             yield from wrapped(words, indent, " ")
 
 
-def _message(name: str, tree: Tree, message: str, indent: str) -> str:
-    lines = list(_lines(tree, message, indent + "  "))
-    if message not in _BLOCKS and len(lines) < 8:
+def _message(name: str, lines: list[str], block: bool, indent: str, comment: str) -> str:
+    if not block and len(lines) < 8:
         line = " ".join([f"{indent}{name} {{", *(line.lstrip(" ") for line in lines), "}"])
         if len(line) <= WIDTH and "\n" not in line:
             return line
-    return "\n".join([f"{indent}{name} {{", *lines, f"{indent}}}"])
+    return "\n".join([f"{indent}{name} {{{comment}", *lines, f"{indent}}}"])
 
 
 def _scalar(field: Field, value: Any) -> str:

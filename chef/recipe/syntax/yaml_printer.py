@@ -19,8 +19,17 @@ _LONGEST_KEY = 250
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\0": "\\0"}
 
 
-def print_yaml(tree: Tree) -> str:
-    return "\n".join([*_block(_message(tree, ROOT), ""), ""])
+class _Numbered(list[Any]):
+    """A list whose items get a line each, with their position as a comment."""
+
+
+def print_yaml(tree: Tree, numbered: bool = False) -> str:
+    """If `numbered`, each operation has its position as a comment."""
+    root: dict[str, Any] = _message(tree, ROOT)
+    for graph in [root, *root.get("graph", ())] if numbered else ():
+        if "operation" in graph:
+            graph["operation"] = _Numbered(graph["operation"])
+    return "\n".join([*_block(root, ""), ""])
 
 
 def _message(tree: Tree, message: str) -> dict[str, _Node]:
@@ -35,7 +44,7 @@ def _message(tree: Tree, message: str) -> dict[str, _Node]:
             continue
         field = fields[name]
         key = "options" if name == own_options else name
-        if name == "custom_options":
+        if field.is_free(message):
             node[key] = _free(value)
         elif field.kind == "message":
             nested = [_nested(item, field.type) for item in (value if field.repeated else [value])]
@@ -54,7 +63,7 @@ def _message(tree: Tree, message: str) -> dict[str, _Node]:
 
 def _nested(tree: Tree, message: str) -> _Node:
     if is_dimension_list(message):
-        return list(map(str, tree["dim"]))
+        return "auto" if "auto" in tree else list(map(str, tree["dim"]))
     return _text(tree["text"]) if message == "Blob" and "text" in tree else _message(tree, message)
 
 
@@ -125,7 +134,7 @@ def _flow(node: _Node, room: int) -> str | None:
     """The node on one line, unless that takes more than `room` characters."""
     if isinstance(node, str):
         return node
-    if len(node) * 2 > room:
+    if len(node) * 2 > room or type(node) is _Numbered:
         return None
     parts = []
     for key, inner in node.items() if isinstance(node, dict) else (("", i) for i in node):
@@ -137,9 +146,11 @@ def _flow(node: _Node, room: int) -> str | None:
 
 
 def _block(node: _Node, indent: str) -> list[str]:
-    lines = []
+    lines: list[str] = []
     deeper = indent + "  "
-    for key, inner in node.items() if isinstance(node, dict) else (("", i) for i in node):
+    pairs = node.items() if isinstance(node, dict) else (("", item) for item in node)
+    for position, (key, inner) in enumerate(pairs):
+        start = len(lines)
         lead = f"{indent}{key}:" if key else f"{indent}-"
         if len(key) > _LONGEST_KEY:
             lines.append(f"{indent}? {key}")
@@ -157,4 +168,6 @@ def _block(node: _Node, indent: str) -> list[str]:
         else:
             first, *rest = _block(inner, deeper)
             lines += [f"{lead} {first[len(deeper) :]}", *rest]
+        if type(node) is _Numbered:
+            lines[start] += f"  # {position}"
     return lines
