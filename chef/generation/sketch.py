@@ -23,7 +23,7 @@ from chef.ops.node import Node, Spec
 from chef.ops.operands import Operand, Range, Role
 from chef.ops.settings import Session, Settings, frozen
 from chef.schema.formats import CUSTOM
-from chef.transforms.builder import _operator as new_operator
+from chef.transforms.builder import new_operator
 from chef.transforms.quantizing.constants import refusal
 
 # Small enough for any integer type to hold sums and products of two.
