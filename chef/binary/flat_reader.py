@@ -12,7 +12,6 @@ from chef.schema.layout import (
     ENUM,
     FLOAT,
     SCALAR,
-    STRING,
     TABLE,
     TABLES,
     TAG,
@@ -105,15 +104,20 @@ class FlatReader:
         self._tables_left -= count
         if self._tables_left < 0:
             raise _UnreadableError(f"the file has more than {MAX_TABLES:,} tables")
-        tables: list[Table] = []
+        tables: list[Any] = []
+        read = self._text if name == "string" else self._table
         try:
             for offset in struct.unpack_from(f"<{count}I", self._data, position + 4):
                 position += 4
-                tables.append(self._table(name, position + offset))
+                tables.append(read(name, position + offset))
         except _UnreadableError as error:
             error.path = (len(tables), *error.path)
             raise
         return tables
+
+    def _text(self, _type: str, position: int) -> str:
+        count = self._count(position, 1, terminator=1)
+        return str(self._data[position + 4 : position + 4 + count], "utf-8", "surrogateescape")
 
     def _vector(self, field: Field, position: int) -> Any:
         start = position + 4
@@ -127,9 +131,7 @@ class FlatReader:
                 count = self._count(position, field.size)
                 value = np.frombuffer(self._data, field.code, count, start)
             else:
-                assert field.kind == STRING
-                count = self._count(position, 1, terminator=1)
-                value = str(self._data[start : start + count], "utf-8", "surrogateescape")
+                value = self._text(field.type, position)
             self._shared[key] = value
         return value
 

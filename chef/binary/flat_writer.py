@@ -185,6 +185,8 @@ class FlatWriter:
         return self._counted(array.size, body, field.alignment)
 
     def _tables(self, name: str, items: Sequence[Any]) -> int:
+        if name == "string":
+            items = [self._string(item) for item in items]
         references = [i if type(i) is int else self.table(name, i) for i in reversed(items)]
         end = self.size + -self.size % 4
         offsets = [end + 4 * n - reference for n, reference in enumerate(references, 1)]

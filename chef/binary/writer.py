@@ -21,6 +21,7 @@ from chef.model import (
     Sparsity,
     Tensor,
 )
+from chef.model.labels import shortened
 from chef.model.misuse import explained
 from chef.schema.formats import Format
 
@@ -238,7 +239,7 @@ class _Writer:
     def _note(self, path: Path, error: ChefError, item: object) -> None:
         subject = ""
         if isinstance(item, Tensor):
-            subject = f"tensor {quoted(item.name)}: "
+            subject = f"tensor {quoted(item.name and shortened(item.name))}: "
         elif isinstance(item, Operator):
             subject = f"{item.label}: "
         if isinstance(error, LackingError):

@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-from typing import Any
 
 import click
 
@@ -30,25 +29,26 @@ def diff(first: str, second: str, as_json: bool, load: Loader) -> None:
 @click.command(cls=Command, short_help="Say what is in a model or recipe.")
 @click.argument("file", type=FILE)
 @common.json_option
+@click.option("--ops", is_flag=True, help="List each operator, with shapes, types and options.")
 @click.option("--mermaid", is_flag=True, help="Draw the graphs as a Mermaid flowchart.")
 @common.reads_files
-def info(file: str, as_json: bool, mermaid: bool, load: Loader) -> None:
-    """Say what is in a model or recipe, without reading its weights."""
-    if as_json and mermaid:
-        raise click.UsageError("give --json or --mermaid, not both")
-    model = load(file)
+def info(file: str, as_json: bool, ops: bool, mermaid: bool, load: Loader) -> None:
+    """Say what is in a model, recipe or bundle, what it costs, and whether it runs."""
+    if mermaid and (as_json or ops):
+        raise click.UsageError(f"give --{'json' if as_json else 'ops'} or --mermaid, not both")
     if mermaid:
         from chef.reports.mermaid import flowchart
 
-        common.show(flowchart(model))
+        common.show(flowchart(load(file)))
         return
-    from chef.reports import summary
+    from chef.reports.summary import facts_of
+    from chef.reports.summary_text import as_text
 
-    facts: dict[str, Any] = summary.info(model)
+    facts = facts_of(file, load, ops, load.max_bytes)
     if as_json:
         common.show_json(facts)
     else:
-        common.show(summary.as_text(facts))
+        common.show(as_text(facts))
 
 
 @click.command(cls=Command, short_help="Print the JSON Schema of YAML recipes.")

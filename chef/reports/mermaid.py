@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from chef.errors import printable
 from chef.model import Graph, Model, Operator, Tensor
-
-_LONGEST_NAME = 40
+from chef.model.labels import LONGEST_NAME, shortened
 
 
 def flowchart(model: Model) -> str:
@@ -48,7 +47,7 @@ def _box(operator: Operator, tensors: dict[int, Tensor]) -> Iterator[str]:
 
 
 def _name(tensor: Tensor | None, index: int) -> str:
-    return _text((tensor and tensor.name and tensor.name.strip()) or f"tensor {index}")
+    return _text((tensor and tensor.name and shortened(tensor.name).strip()) or f"tensor {index}")
 
 
 def _form(tensor: Tensor) -> str:
@@ -60,8 +59,8 @@ def _form(tensor: Tensor) -> str:
 def _text(text: str) -> str:
     """Everything but letters, digits and spaces as an entity code, so that it stays text."""
     text = printable(text)
-    if len(text) > _LONGEST_NAME:
-        text = f"…{text[1 - _LONGEST_NAME :]}"
+    if len(text) > LONGEST_NAME:
+        text = f"…{text[1 - LONGEST_NAME :]}"
     inner = range(1, len(text) - 1)
 
     def plain(i: int, c: str) -> bool:

@@ -1,39 +1,59 @@
-"""What is in a model, for people and for scripts. No weights are read."""
+"""What is in a model, for scripts. No weights are read."""
 
 import collections
-import io
-import math
-import zipfile
+import os
+from collections.abc import Callable
 from typing import Any
 
-from chef.errors import printable, quoted
+from chef import storage
+from chef.analysis.validator import blocking, findings_of
 from chef.interpreter.interpreter import unsupported
-from chef.model import Buffer, Graph, Model, Tensor
+from chef.limits import MAX_BYTES
+from chef.model import Graph, Model, Operator, Tensor, flex
 from chef.model.misuse import explained
-from chef.storage import as_model
-from chef.values.scalars import format_float
+from chef.ops.versions import oldest_runtime
+from chef.recipe import custom
+from chef.reports import costs
+from chef.reports.described import attached_files, described, plain
 
-_LISTED_CHANNELS = 4
-
-
-def info(model: Any) -> dict[str, Any]:
-    """Facts about a Model, or anything that `load` takes, as values that JSON can hold."""
-    model = as_model(model)
-    with explained(model):
-        return _facts(model)
+Facts = dict[str, Any]
 
 
-def _facts(model: Model) -> dict[str, Any]:
+def info(model: Any, *, ops: bool = False) -> Facts:
+    """Facts about a Model, or anything that `load` takes, as values that JSON can hold.
+
+    With `ops`, each graph lists its operators. A bundle also gives its `members`, and nothing else
+    unless exactly one of them is a model.
+    """
+    return facts_of(model, storage.as_model, ops, MAX_BYTES)
+
+
+def facts_of(source: Any, load: Callable[[Any], Model], ops: bool, max_bytes: int) -> Facts:
+    members = storage.members(source, max_bytes) if isinstance(source, str | os.PathLike) else []
+    listed = [{"name": m.name, "bytes": m.size, "format": m.format} for m in members]
+    if members and sum(bool(member.format) for member in members) != 1:
+        return {"file": os.fspath(source), "members": listed}
+    model = load(source)
+    with explained(model), storage.bulk_work("the summary"):
+        return _facts(model, ops) | ({"members": listed} if listed else {})
+
+
+def _facts(model: Model, ops: bool) -> Facts:
     codes = collections.Counter(
         (operator.label, operator.version) for graph in model.graphs for operator in graph.operators
     )
     constants = {id(t.buffer): len(t.buffer) for g in model.graphs for t in g.tensors if t.buffer}
+    graphs = [
+        _graph(model, graph, ops) | {"multiply_adds": work, "peak_activation_bytes": peak}
+        for graph, (work, peak) in zip(model.graphs, costs.graph_costs(model))
+    ]
+    first = graphs[0] if graphs else {}
     return {
         "file": model.origin.file,
         "format": model.format or "tflite",
         "version": model.version,
         "description": model.description,
-        "graphs": [_graph(graph) for graph in model.graphs],
+        "graphs": graphs,
         "signatures": [
             {
                 "key": signature.key,
@@ -49,96 +69,90 @@ def _facts(model: Model) -> dict[str, Any]:
         ],
         "constants": len(constants),
         "weight_bytes": sum(constants.values()),
+        "parameters": costs.parameters(model),
+        "multiply_adds": first.get("multiply_adds", 0),
+        "peak_activation_bytes": first.get("peak_activation_bytes", 0),
         "metadata": [{"name": name, "bytes": len(data or b"")} for name, data in model.metadata],
-        "attached_files": _attached(model.archive),
+        "tflite_metadata": described(model),
+        "attached_files": attached_files(model),
         "appended_bytes": sum(len(part.buffer) for part in model.appended),
-        "unsupported": unsupported(model),
+        "oldest_runtime": None if model.format == "circle" else oldest_runtime(model),
+        # `run` also refuses what `check` finds to have no meaning.
+        "unsupported": unsupported(model) or [f.message for f in blocking(findings_of(model))],
     }
 
 
-def describe_tensor(tensor: Tensor) -> dict[str, Any]:
-    facts: dict[str, Any] = {"name": tensor.name, "type": tensor.type}
+def describe_tensor(tensor: Tensor) -> Facts:
+    facts: Facts = {"name": tensor.name, "type": tensor.type}
     facts["shape"] = None if tensor.shape is None else list(tensor.shape)
     if tensor.shape_signature:
         facts["shape_signature"] = list(tensor.shape_signature)
     if quant := tensor.scaling:
-        scales = quant.scale.tolist()
         facts["quant"] = {
-            "scale": [float(format_float(s)) if math.isfinite(s) else None for s in scales],
+            "scale": plain(quant.scale),
             "zero_point": quant.zero_point.tolist(),
             "quantized_dimension": quant.quantized_dimension,
         }
     return facts
 
 
-def as_text(facts: dict[str, Any]) -> str:
-    title = {"tflite": "TFLite", "circle": "Circle"}[facts["format"]]
-    lines = [f"{facts['file'] or 'model'}: {title}, version {facts['version']}"]
-    if facts["description"]:
-        lines.append(f"description: {facts['description']}")
-    for number, graph in enumerate(facts["graphs"]):
-        name = f" {quoted(graph['name'])}" if graph["name"] else ""
-        counts = f"{graph['operators']:,} operators, {graph['tensors']:,} tensors"
-        lines.append(f"graph {number}{name}: {counts}")
-        lines += [f"  input  {_tensor_text(tensor)}" for tensor in graph["inputs"]]
-        lines += [f"  output {_tensor_text(tensor)}" for tensor in graph["outputs"]]
-    for signature in facts["signatures"]:
-        ends = (
-            ", ".join(str(e["name"]) for e in signature[side]) for side in ("inputs", "outputs")
-        )
-        key = quoted(signature["key"])
-        lines.append(f"signature {key}, graph {signature['graph']}: {' -> '.join(ends)}")
-    lines.append("operators:" if facts["operators"] else "operators: none")
-    lines += [f"  {o['count']:5,} {o['type']} (version {o['version']})" for o in facts["operators"]]
-    lines.append(f"weights: {facts['weight_bytes']:,} bytes in {facts['constants']:,} constant(s)")
-    for heading, key in (("metadata", "metadata"), ("attached file", "attached_files")):
-        lines += [f"{heading}: {quoted(e['name'])}, {e['bytes']:,} bytes" for e in facts[key]]
-    if facts["appended_bytes"]:
-        lines.append(f"appended: {facts['appended_bytes']:,} bytes")
-    missing = ", ".join(facts["unsupported"])
-    lines.append(f"interpreter: {f'cannot run {missing}' if missing else 'has every operator'}")
-    return "\n".join(map(printable, lines))
+def _graph(model: Model, graph: Graph, ops: bool) -> Facts:
+    labels = dict(enumerate(graph.labels()))
 
+    def ends(indices: list[int]) -> list[Facts]:
+        known = (index for index in indices if index in labels)
+        return [describe_tensor(graph.tensors[i]) | {"label": labels[i]} for i in known]
 
-def _graph(graph: Graph) -> dict[str, Any]:
-    def ends(indices: list[int]) -> list[dict[str, Any]]:
-        return [describe_tensor(graph.tensors[i]) for i in indices if 0 <= i < len(graph.tensors)]
-
-    return {
+    facts: Facts = {
         "name": graph.name,
         "operators": len(graph.operators),
         "tensors": len(graph.tensors),
         "inputs": ends(graph.inputs),
         "outputs": ends(graph.outputs),
     }
+    if ops:
+        operands = {i: _operand(graph.tensors[i], label) for i, label in labels.items()}
+        facts["ops"] = [
+            {
+                "number": number,
+                "type": operator.label,
+                "version": operator.version,
+                "inputs": [operands.get(index) for index in operator.inputs],
+                "outputs": [operands.get(index) for index in operator.outputs],
+                "options": _options(operator),
+                "multiply_adds": costs.multiply_adds(model, graph, operator),
+            }
+            for number, operator in enumerate(graph.operators)
+        ]
+    return facts
 
 
-def _named(model: Model, graph: int, pairs: list[tuple[str | None, int]]) -> list[dict[str, Any]]:
+def _operand(tensor: Tensor, label: str) -> Facts:
+    shape = tensor.shape_signature or tensor.shape
+    listed = None if shape is None else list(shape)
+    return {"label": label, "type": tensor.type, "shape": listed, "constant": bool(tensor.buffer)}
+
+
+def _options(operator: Operator) -> Facts:
+    values: Facts = {}
+    for options in filter(None, (operator.options, operator.second_options)):
+        values |= options.values()
+    if attributes := values.get(custom.ATTRIBUTES):
+        values[custom.ATTRIBUTES] = _map_or_bytes(bytes(attributes))
+    if operator.custom_options:
+        given = _map_or_bytes(operator.custom_options.raw.data)
+        values |= given if isinstance(given, dict) else {"custom_options": given}
+    return dict(plain(values))
+
+
+def _map_or_bytes(raw: bytes | memoryview) -> Facts | str:
+    values = flex.read_map(bytes(raw[: flex.LARGEST_MAP + 1]))
+    return f"{len(raw):,} bytes" if values is None else values
+
+
+def _named(model: Model, graph: int, pairs: list[tuple[str | None, int]]) -> list[Facts]:
     tensors = model.graphs[graph].tensors if graph < len(model.graphs) else []
     return [
         {"name": name, "tensor": tensors[index].name if 0 <= index < len(tensors) else None}
         for name, index in pairs
     ]
-
-
-def _attached(archive: Buffer | None) -> list[dict[str, Any]]:
-    if archive is None:
-        return []
-    try:
-        with zipfile.ZipFile(io.BytesIO(archive.raw.data)) as files:
-            return [
-                {"name": entry.filename, "bytes": entry.file_size} for entry in files.infolist()
-            ]
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        return [{"name": "(a damaged zip archive)", "bytes": len(archive)}]
-
-
-def _tensor_text(tensor: dict[str, Any]) -> str:
-    shape = tensor.get("shape_signature", tensor["shape"])
-    text = f"{quoted(tensor['name'])}: {tensor['type']} {'(no shape)' if shape is None else shape}"
-    if quant := tensor.get("quant"):
-        if len(quant["scale"]) > _LISTED_CHANNELS:
-            return f"{text}, {len(quant['scale'])} scales along {quant['quantized_dimension']}"
-        scale, zero = (" ".join(map(str, quant[key])) for key in ("scale", "zero_point"))
-        return f"{text}, scale {scale}, zero point {zero}"
-    return text

@@ -84,7 +84,7 @@ def from_recipe(
     cooking = Cooking(seed, folder_list(data_dirs), max_bytes)
     with bulk_work(file):
         raw, spelling, locate = parsed(text, checked_spelling(spelling, "binary"), file)
-        return completed(read_recipe(raw, spelling, file, locate, cooking))
+        return completed(read_recipe(raw, spelling, file, locate, cooking), max_bytes=max_bytes)
 
 
 def folder_list(folders: Folders) -> list[str]:

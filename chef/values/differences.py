@@ -9,6 +9,7 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import ChefError, quoted
 from chef.model import Buffer, Options, Quantization, Sparsity, Tensor
+from chef.values.real_units import to_real
 from chef.values.scalars import format_float
 
 _CHUNK = 1 << 20
@@ -68,15 +69,10 @@ def _real_values(tensor: Tensor) -> Array | None:
         return None
     if quant is None or values.dtype.kind not in "iu":
         return values.astype(np.float64)
-    shape = [-1 if axis == quant.quantized_dimension else 1 for axis in range(values.ndim)]
     try:
-        scale, zero = (
-            v.reshape(shape if v.size > 1 else ()) for v in (quant.scale, quant.zero_point)
-        )
-        real: Array = (values.astype(np.float64) - zero) * scale
-    except ValueError:
+        return to_real(values, quant).astype(np.float64)
+    except ChefError:
         return None
-    return real
 
 
 def _bytes_change(a: Buffer, b: Buffer) -> str:
