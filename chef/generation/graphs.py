@@ -21,6 +21,8 @@ from chef.transforms.quantizing.calibration import Calibration
 from chef.transforms.quantizing.schemes import NO_SCHEME, Scheme, has_integer_form, scheme_named
 
 _MOST_VALUES = 1500
+# Fixed-point sums along a longer one can overflow.
+_LONGEST_AXIS = 256
 _FEWEST_VALUES = 4
 _MOST_INPUTS = 3
 # Beyond the first, in units of the inputs' range, a float may only be an output.
@@ -260,7 +262,9 @@ class _Growth:
         # A layer that rounds its float inputs is exact only in floats.
         keeps_bits = in_integers or (definition.exact and jumps == definition.jumps)
         for value in results:
-            if value.size > _MOST_VALUES or not (value.measure(self._unit) or still):
+            if value.size > _MOST_VALUES or max(value.shape, default=0) > _LONGEST_AXIS:
+                return False
+            if not (value.measure(self._unit) or still):
                 return False
             if value.reach > _LARGEST * unit and not value.is_whole:
                 return False

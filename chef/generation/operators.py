@@ -10,12 +10,15 @@ from chef.errors import ChefError
 from chef.generation.catalog import drawable, random_shape, reads_only_shapes
 from chef.generation.probes import Value
 from chef.generation.sketch import Sketch
-from chef.model import Model
+from chef.interpreter.inputs import seeded_inputs
+from chef.interpreter.interpreter import Interpreter
+from chef.model import Model, dtypes
 from chef.ops.arithmetic import LITERT, Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.drawing import Flow
 from chef.ops.operands import Range
 from chef.ops.registry import all_definitions
+from chef.ops.specification import QUANTIZED
 from chef.transforms.quantize import quantize_in_place
 from chef.transforms.quantizing.calibration import Calibration
 from chef.transforms.quantizing.schemes import NO_SCHEME, SCHEMES, has_integer_form
@@ -23,8 +26,9 @@ from chef.values.real_units import to_stored
 
 _ANY_TYPE = ("FLOAT32", "INT32")
 _VALUES = range(8, 1500)
-# After the first so many tries, floats are coarse; after the second, any valid instance will do.
-_PATIENT, _CONTENT, _TRIES = 40, 120, 400
+# After so many tries, an output that varies less will do.
+_PATIENCE = 30
+_TRIES = 400
 
 
 class Form(NamedTuple):
@@ -36,12 +40,20 @@ class Form(NamedTuple):
 
 
 def forms(arithmetic: Arithmetic = LITERT) -> Iterator[Form]:
+    """But for the forms that only a recipe can give fitting scales or operands."""
     for name, definition in drawable(arithmetic).items():
-        for type in definition.types_under(arithmetic) or _ANY_TYPE:
+        rule = definition.quantizing
+        for type in filter(can_be_fed, definition.types_under(arithmetic) or _ANY_TYPE):
             schemes = [*_schemes(definition, type, arithmetic)]
-            if type == "FLOAT32" or not (schemes or definition.multiply_adds):
+            scaled = type in QUANTIZED and (rule or definition.multiply_adds)
+            if not scaled:
                 yield Form(name, type)
             yield from (Form(name, type, scheme) for scheme in schemes)
+
+
+def can_be_fed(type: str) -> bool:
+    """Types of less than a byte, and 8-bit floats, are for weights: runtimes take no such input."""
+    return type not in dtypes.PACKED_BITS and not type.startswith("FLOAT8")
 
 
 def _schemes(definition: Definition, type: str, arithmetic: Arithmetic) -> Iterator[str]:
@@ -65,26 +77,32 @@ def one_operator(
     definition = all_definitions()[form.operator]
     dice = Random(f"{seed}/{'/'.join(form)}/{number}")
     type, unit = form.type if form.scheme == NO_SCHEME else "FLOAT32", max(map(abs, float_range))
+
+    def judge(_read: Sequence[Value], results: Sequence[Value]) -> bool:
+        varied = [value.measure(unit) and value.size in _VALUES for value in results]
+        return all(value.reach < math.inf for value in results) and (varied[0] or not wanted)
+
     for attempt in range(_TRIES):
+        # The number of distinct values that the first output should have.
+        wanted = 0 if reads_only_shapes(definition) else max(3 - attempt // _PATIENCE, 0)
         sketch = Sketch(dice, arithmetic, float_range)
-        sketch.coarse = _PATIENT <= attempt < _CONTENT
+        sketch.coarse = wanted == 2 and attempt % 2 == 1
         x = Flow(random_shape(dice) if attempt % 8 < 7 else ())
-        if definition.draw is None or (drawn := definition.draw(dice, x)) is None:
+        drawn = definition.draw(dice, x) if definition.draw else None
+        if not (drawn and sketch.add(definition, drawn, type, sketch.input_for, judge)):
             continue
-        content = attempt >= _CONTENT or reads_only_shapes(definition)
-
-        def judge(
-            _read: Sequence[Value], results: Sequence[Value], content: bool = content
-        ) -> bool:
-            varied = [value.measure(unit) and value.size in _VALUES for value in results]
-            return all(value.reach < math.inf for value in results) and (content or varied[0])
-
-        if not sketch.add(definition, drawn, type, sketch.input_for, judge):
-            continue
-        model = sketch.finished()
+        model, first = sketch.finished(), sketch.values[-drawn.outputs]
         settings = Calibration(dice.getrandbits(32), float_range, arithmetic=arithmetic)
-        if not quantize_in_place(model, form.scheme, settings):
-            return model, _inputs(sketch)
+        if quantize_in_place(model, form.scheme, settings):
+            continue
+        inputs, output = _inputs(sketch), first.probes[0]
+        if any(sketch.graph.tensors[index].scaling for index in sketch.graph.inputs):
+            if not sketch.coarse:
+                inputs = seeded_inputs(sketch.graph, dice.getrandbits(32), float_range=float_range)
+            output = Interpreter(model, 1, arithmetic=arithmetic).run(inputs)[0]
+        enough = min(wanted, 2) if first.type == "BOOL" else wanted
+        if len(set(output.ravel().tolist())) >= enough:
+            return model, inputs
     raise ChefError(f"{arithmetic.title} took no {form.type} {form.operator} that was drawn")
 
 

@@ -112,7 +112,7 @@ class Sketch:
                 inputs.append(_known(own, values))
             else:
                 operator.inputs.append(-1)
-                inputs.append(Spec(getattr(given, "type", None) or type, given.shape))
+                inputs.append(Spec(given.type or type, given.shape))
         names = [stem] if drawn.outputs == 1 else [f"{stem}_{n}" for n in range(drawn.outputs)]
         operator.outputs = [self._added(Tensor(name)) for name in names]
         outputs: list[Spec | None] = [None] * drawn.outputs

@@ -23,6 +23,8 @@ class Learned(NamedTuple):
     """A constant of random real values. Its operand's role and domain say which suit it."""
 
     shape: Shape
+    # Where it does not have the main input's.
+    type: str | None = None
 
 
 class Drawn(NamedTuple):

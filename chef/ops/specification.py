@@ -25,6 +25,8 @@ class Quantizing(NamedTuple):
     fixed: Codings = MappingProxyType({})
     # It also takes float inputs with integer weights.
     hybrid: bool = False
+    # The types whose kernels fail on ordinary values. Quantizing to them leaves it in floats.
+    fragile: tuple[str, ...] = ()
 
 
 CALIBRATED = Quantizing()

@@ -60,7 +60,7 @@ class Codings:
                 dice = self._dice(pool)
                 share = dice.uniform(_LEAST_SHARE_OF_A_SIDE, 1) if low < 0 < high else 1
                 low, high = (low * share, high) if dice.random() < 0.5 else (low, high * share)
-                self._fix(pool, _hull([(low, high), *pool.spans]))
+                self._fix(pool, _hull([(low, high), *map(_with_room, pool.spans)]))
             if pool.fixed:
                 self._hand_out(pool)
 
@@ -96,3 +96,8 @@ class Codings:
 
 def _hull(spans: list[Range]) -> Range:
     return min((low for low, _ in spans), default=0), max((high for _, high in spans), default=0)
+
+
+def _with_room(span: Range) -> Range:
+    """So that a fill value is not the type's limit, which a faulty kernel may give too."""
+    return span[0] * (1 + _ROOM_BELOW), span[1] * (1 + _ROOM_ABOVE)

@@ -49,8 +49,10 @@ def scheme_named(name: object) -> Scheme | None:
 
 
 def has_integer_form(definition: Definition, type: str, arithmetic: Arithmetic) -> bool:
-    taken = definition.types_under(arithmetic)
-    return bool(definition.quantizing and not definition.updates and (type in taken or not taken))
+    taken, rule = definition.types_under(arithmetic), definition.quantizing
+    if rule is None or definition.updates or type in rule.fragile:
+        return False
+    return type in taken or not taken
 
 
 def stated_zero_point(tensor: Tensor) -> int | None:
