@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from chef.transforms.convert import convert
     from chef.transforms.extract import extract
     from chef.transforms.quantize import quantize
+    from chef.verification.comparing.compare import compare
+    from chef.verification.reducing.reduce import reduce
+    from chef.verification.testing.run import test
     from chef.verification.verify import verify
 
 # Imported on first use, so that `--help` and the pytest plugin load nothing heavy.
@@ -51,6 +54,9 @@ _HOMES = {
     "chef.analysis.reinference": "infer_shapes",
     "chef.storage": "from_recipe load save to_bytes to_message to_recipe",
     "chef.recipe.syntax.data": "ModelRecipe",
+    "chef.verification.comparing.compare": "compare",
+    "chef.verification.reducing.reduce": "reduce",
+    "chef.verification.testing.run": "test",
     "chef.verification.verify": "verify",
 }
 
@@ -75,6 +81,7 @@ __all__ = [
     "Tolerance",
     "cases",
     "check",
+    "compare",
     "convert",
     "diff",
     "extract",
@@ -87,7 +94,9 @@ __all__ = [
     "make_fixtures",
     "open_runtime",
     "quantize",
+    "reduce",
     "save",
+    "test",
     "to_bytes",
     "to_message",
     "to_recipe",

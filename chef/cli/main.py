@@ -6,8 +6,11 @@ import click
 
 from chef.cli import common, examine, one, translate
 from chef.cli.check import check
+from chef.cli.compare import compare
 from chef.cli.fixtures import fixtures
+from chef.cli.reduce import reduce
 from chef.cli.run import run
+from chef.cli.test import test
 from chef.cli.verify import verify
 
 
@@ -23,6 +26,7 @@ class _Group(click.Group):
     commands=[
         *(translate.cook, translate.reverse, translate.convert, verify, run),
         *(check, examine.diff, examine.info, examine.view, translate.extract, fixtures),
+        *(test, compare, reduce),
         examine.schema,
     ],
 )

@@ -14,8 +14,13 @@ RUNTIMES = (
     "dumps:FOLDER"
 )
 
+ADAPTIVE = "10, plus 50 times our own time"
+
 arithmetic_option = click.option(
     "--arithmetic", type=ARITHMETIC, help="Whose results to expect.  [default: the runtime's own]"
+)
+signature_option = click.option(
+    "--signature", metavar="KEY", help="[default: the first that fails; with -i, the first graph]"
 )
 
 

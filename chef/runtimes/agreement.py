@@ -65,6 +65,8 @@ EXACT = Tolerance()
 ROUNDING = Tolerance(steps=1, of_range=1e-3)
 # Fast kernels also round integers in other ways, and approximate functions.
 OPTIMIZED = Tolerance(steps=1, absolute=1e-6, of_range=1e-3)
+# They also quantize the float input of a layer with integer weights in their own way.
+HYBRID = Tolerance(of_range=0.02)
 
 
 class Mismatch(NamedTuple):
@@ -91,7 +93,7 @@ class Mismatch(NamedTuple):
         return f"{self.outside:,} of {self.size:,} values differ{by}: {worst}"
 
     def to_json(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in self._asdict().items()}
+        return {name: json_value(value) for name, value in self._asdict().items()}
 
 
 def mismatch(expected: Array, got: Array, tolerance: Tolerance = EXACT) -> Mismatch | None:
@@ -179,7 +181,22 @@ def suited(tolerance: Tolerance, tensor: Tensor) -> Tolerance:
 def needed_by(model: Model, graph: Graph, operator: Operator, slack: Tolerance) -> Tolerance:
     """What one operator's results may differ by, with those of the graphs that it calls."""
     called = [model.graphs[number] for number in model.reachable(operator.called_graphs())]
-    return _needed([(graph, operator), *((g, op) for g in called for op in g.operators)], slack)
+    operators = [(graph, operator), *((g, op) for g in called for op in g.operators)]
+    if slack != EXACT and any(_is_hybrid(*pair) for pair in operators):
+        slack |= HYBRID
+    return _needed(operators, slack)
+
+
+def _is_hybrid(graph: Graph, operator: Operator) -> bool:
+    definition = definition_of(operator)
+    if not (definition and definition.quantizing and definition.quantizing.hybrid):
+        return False
+    operands = {at: graph.tensors[index] for at, index in enumerate(operator.inputs) if index >= 0}
+    main = operands.pop(definition.main_input, None)
+    return bool(main and _has_floats(main)) and any(
+        tensor.quant is not None and dtypes.integer_range(tensor.type)
+        for tensor in operands.values()
+    )
 
 
 def _needed(operators: Iterable[tuple[Graph, Operator]], slack: Tolerance) -> Tolerance:
@@ -215,7 +232,7 @@ def _shown(value: Any) -> str:
     return f"{value:.9g}" if isinstance(value, float | complex) else quoted(value)
 
 
-def _plain(value: Any) -> Any:
+def json_value(value: Any) -> Any:
     """JSON has no bytes, complex numbers, infinities or NaN."""
     if isinstance(value, bytes | complex) or (
         isinstance(value, float) and not math.isfinite(value)

@@ -15,7 +15,7 @@ from chef import storage
 from chef.arrays import Array
 from chef.errors import ChefError, printable, quoted
 from chef.model import Model
-from chef.runtimes.protocol import Call, Runtime, RuntimeFaultError, ending
+from chef.runtimes.protocol import Call, Runtime, RuntimeFaultError, StartError, ending
 
 TIME_LIMIT = 300.0
 _LOG_SHOWN = 400
@@ -202,7 +202,7 @@ class _Child:
             problem = " ".join([self._logged(), f"({self.end_worker()})"])
         if problem is not None:
             self.end_worker()
-            raise ChefError(f"{self._title} does not start: {_one_line(problem)}")
+            raise StartError(f"{self._title} does not start: {_one_line(problem)}")
         return self._channel
 
     def _logged(self) -> str:

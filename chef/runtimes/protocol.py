@@ -28,6 +28,10 @@ class RuntimeFaultError(ChefError):
         return type(self), (self.kind, self.headline, self.said)
 
 
+class StartError(ChefError):
+    """The runtime does not start. That is no model's fault, and ends the whole job."""
+
+
 class Call(NamedTuple):
     """One step: a graph's inputs, in its order.
 
@@ -106,6 +110,8 @@ class Runtime:
     keeps_state = True
     # False for a recording, which has answers for one model only, and for no part of it.
     runs_models = True
+    # False where it may drive one device, so that only the user can ask for several at a time.
+    runs_in_parallel = True
 
     def shows(self, graph: Graph, index: int) -> bool:
         """Whether it can give an inner tensor, once that is made an output."""

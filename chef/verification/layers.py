@@ -6,7 +6,7 @@ the model in which every operator reads the runtime's values in place of ours.
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from chef.analysis.structure import tensor_name
@@ -54,19 +54,24 @@ def from_constants(model: Model, graph: Graph) -> set[int]:
 
 
 def observed(
-    rig: Rig, model: Model, calls: Sequence[Call], ours: Sequence[Tensors], weights: bool = False
+    rig: Rig,
+    model: Model,
+    calls: Sequence[Call],
+    ours: Sequence[Tensors],
+    chosen: Mapping[int, Iterable[int]] | None = None,
 ) -> list[Tensors]:
-    """The runtime's value of each tensor that it can show, after each call.
+    """The runtime's value of the outputs and the chosen inner tensors, after each call.
 
-    Unpacked weights are left out unless asked for, since a delegate declines to show them.
+    `chosen` has them by graph. By default they are all but unpacked weights, which a delegate
+    declines to show.
     """
     shown = model.clone()
     for number, values in {call.graph: values for call, values in zip(calls, ours)}.items():
         graph = model.graphs[number]
-        hidden = {*graph.outputs, *(() if weights else from_constants(model, graph))}
+        hidden = {*graph.outputs, *(() if chosen else from_constants(model, graph))}
         inner = [
             index
-            for index in flow.producers(graph)
+            for index in (chosen[number] if chosen else flow.producers(graph))
             if index not in hidden and index in values and _holds_values(graph, index)
             if rig.runtime.runtime.shows(graph, index)
         ]

@@ -1,5 +1,6 @@
 """The two sides of a comparison, our interpreter and a runtime, and the terms between them."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from chef.model import Model, Tensor
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.registry import definition_of
 from chef.runtimes.agreement import Tolerance
+from chef.runtimes.catalog import Choice, opened
 from chef.runtimes.isolation import Isolated
 from chef.runtimes.protocol import Call
 
@@ -93,19 +95,31 @@ class Rig:
         self,
         model: Model | bytes | str,
         calls: Sequence[Call],
-        like: Sequence[Sequence[Array]],
+        like: Sequence[Sequence[Array]] | None,
         **choices: Any,
     ) -> list[list[Array]]:
         """The runtime's outputs. `like` are ours, whose shapes give meaning to bare bytes."""
         shaped = [
             call._replace(shapes=[value.shape for value in outputs])
-            for call, outputs in zip(calls, like, strict=True)
+            for call, outputs in zip(calls, like or ())
         ]
-        return self.runtime.run(model, shaped, timeout=self.timeout, **choices)
+        return self.runtime.run(model, shaped or calls, timeout=self.timeout, **choices)
 
     def steps_for(self, model: Model) -> int:
         runtime = self.runtime.runtime
         return STEPS if runtime.keeps_state and runtime.runs_models and has_state(model) else 1
+
+
+@contextlib.contextmanager
+def rigged(
+    choice: Choice, reference: Reference, terms: Terms, timeout: float | None
+) -> Iterator[Rig]:
+    """The arithmetic defaults to the runtime's. One that is open already keeps its time limit."""
+    with opened(choice, timeout) as runtime:
+        runtime.warm_up()
+        arithmetic = reference.arithmetic or runtime.runtime.arithmetic
+        limit = timeout or (runtime.timeout if runtime is choice else None)
+        yield Rig(runtime, dataclasses.replace(reference, arithmetic=arithmetic), terms, limit)
 
 
 def entries(model: Model) -> dict[int, str | None]:

@@ -9,10 +9,10 @@ from chef.analysis.structure import tensor_name
 from chef.arrays import Array
 from chef.errors import ChefError
 from chef.model import Model, flow
-from chef.runtimes.agreement import EXACT, Mismatch, Tolerance, mismatch, tolerances
+from chef.runtimes.agreement import EXACT, Mismatch, Tolerance, mismatch, needed_by, tolerances
 from chef.runtimes.protocol import Call, FaultKind, RuntimeFaultError
 from chef.verification.layers import Departure, Inspection, observed
-from chef.verification.rig import Rig, entries
+from chef.verification.rig import Rig, Tensors, entries
 
 Results = Sequence[Sequence[Array]]
 """The outputs of each call."""
@@ -38,6 +38,10 @@ class Failure(NamedTuple):
     def wrong(cls, detail: str, found: Mismatch, departure: Departure | None = None) -> "Failure":
         finite = found.kind != "values" or math.isfinite(found.distance)
         return cls("failed", detail, found.kind if finite else "not finite", found, departure)
+
+    @classmethod
+    def of_difference(cls, difference: "Difference") -> "Failure":
+        return cls.wrong(str(difference), difference.mismatch)
 
     def is_like(self, other: "Failure") -> bool:
         return (self.kind, self.symptom) == (other.kind, other.symptom)
@@ -77,13 +81,15 @@ def allowances(rig: Rig, model: Model, calls: Sequence[Call]) -> dict[int, list[
     }
 
 
-def inspected(rig: Rig, model: Model, calls: Sequence[Call]) -> tuple[Inspection, list[Departure]]:
-    ours = rig.reference.tensors(model, calls)
+def inspected(
+    rig: Rig, model: Model, calls: Sequence[Call], ours: Sequence[Tensors]
+) -> tuple[Inspection, list[Departure]]:
     inspection = Inspection(rig.reference, model, calls, ours, observed(rig, model, calls, ours))
     departures = list(inspection.departures(rig.slack, rig.terms))
     if departures and _reads_unseen(inspection, departures[0]):
         # The fault may lie in unpacking the weights that the operator reads.
-        theirs = observed(rig, model, calls, ours, weights=True)
+        everything = {call.graph: flow.producers(model.graphs[call.graph]) for call in calls}
+        theirs = observed(rig, model, calls, ours, everything)
         closer = Inspection(rig.reference, model, calls, ours, theirs)
         if found := list(closer.departures(rig.slack, rig.terms)):
             return closer, found
@@ -94,9 +100,9 @@ def explained(
     rig: Rig, model: Model, calls: Sequence[Call], got: Results, difference: Difference | None
 ) -> Failure | None:
     """The failure behind a difference in the outputs; None if it is only rounding that adds up."""
-    plain = difference and Failure.wrong(str(difference), difference.mismatch)
+    plain = difference and Failure.of_difference(difference)
     try:
-        inspection, departures = inspected(rig, model, calls)
+        inspection, departures = inspected(rig, model, calls, rig.reference.tensors(model, calls))
     except ChefError:
         return plain
     return concluded(rig, calls, got, difference, inspection, departures)
@@ -113,33 +119,45 @@ def concluded(
     model = inspection.model
     for first in departures[:1]:
         detail = f"{_when(model, calls, first.step)}{first.described(model)}"
-        detail = f"{difference}; first at {detail}" if difference else detail
+        if difference and difference.mismatch != first.mismatch:
+            detail = f"{difference}; first at {detail}"
         return Failure.wrong(detail, first.mismatch, first)
     if difference is None or inspection.met_chance:
         return None
+    allowed, plain = allowances(rig, model, calls), Failure.of_difference(difference)
     if not rig.runtime.runtime.runs_models:
-        return Failure.wrong(str(difference), difference.mismatch)
-    apart = [
-        [theirs[index] for index in model.graphs[call.graph].outputs]
-        for call, theirs in zip(calls, inspection.theirs)
+        return plain
+    apart = outputs_among(model, calls, inspection.theirs)
+    if first_difference(model, calls, apart, got, allowed):
+        hint = "each operator is right when it cannot be fused with the next"
+        return plain._replace(detail=f"{difference}; {hint}")
+    # Rounding can add up only where there is some, and not in an output that nothing computes.
+    rounds = any(_needs_rounding(rig, model, call.graph) for call in calls)
+    own = outputs_among(model, calls, inspection.own)
+    return None if rounds and not _copies_differ(model, calls, own, got) else plain
+
+
+def outputs_among(model: Model, calls: Sequence[Call], values: Sequence[Tensors]) -> Results:
+    return [
+        [tensors[index] for index in model.graphs[call.graph].outputs]
+        for call, tensors in zip(calls, values)
     ]
-    if first_difference(model, calls, apart, got, allowances(rig, model, calls)):
-        detail = f"{difference}; each operator is right while its output is shown"
-        return Failure.wrong(detail, difference.mismatch)
-    return None
 
 
-def judged(rig: Rig, model: Model, calls: Sequence[Call]) -> Failure | None:
-    """Also finds an operator whose error never reaches the outputs."""
-    expected = rig.reference.outputs(model, calls)
-    try:
-        got = rig.run(model, calls, expected)
-    except RuntimeFaultError as fault:
-        return Failure.of(fault)
-    difference = first_difference(model, calls, expected, got, allowances(rig, model, calls))
-    if difference is None and len(model.graphs[0].operators) < 2:
-        return None
-    return explained(rig, model, calls, got, difference)
+def _needs_rounding(rig: Rig, model: Model, number: int) -> bool:
+    graph = model.graphs[number]
+    allowed = (needed_by(model, graph, operator, rig.slack) for operator in graph.operators)
+    return any(tolerance != EXACT for tolerance in allowed)
+
+
+def _copies_differ(model: Model, calls: Sequence[Call], expected: Results, got: Results) -> bool:
+    for call, ours, theirs in zip(calls, expected, got):
+        graph = model.graphs[call.graph]
+        computed = flow.producers(graph)
+        for index, a, b in zip(graph.outputs, ours, theirs):
+            if index not in computed and not graph.tensors[index].is_variable and mismatch(a, b):
+                return True
+    return False
 
 
 def _reads_unseen(inspection: Inspection, departure: Departure) -> bool:

@@ -14,6 +14,7 @@ from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
 from chef.reports.diff import diff
 from chef.runtimes.catalog import Choice, opened
+from chef.runtimes.protocol import StartError
 from chef.verification.rig import STEPS, Reference, Rig, entries
 from chef.verification.second_opinion import SecondOpinion
 from chef.verification.seeded_runs import SeededRuns
@@ -121,7 +122,7 @@ class _Trial:
             second = SecondOpinion(rig, self._runs, rebuilt, self._file, self._folder)
             try:
                 agrees, detail = second.verdict()
-            except LimitError:
+            except (LimitError, StartError):
                 raise
             except ChefError as error:
                 yield Step(rig.runtime.runtime.title, "not run", error.cause())

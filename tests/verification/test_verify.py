@@ -62,7 +62,7 @@ def test_a_wrong_kernel_fails_against_litert_and_is_named(litert, monkeypatch):
     )
     report = chef.verify(model, against=litert)
     assert statuses(report) == ["passed"] * 3 + ["failed"]
-    assert "first at operator 1, L2_POOL_2D -> 'y': 16 of 16 values differ, by" in str(report)
+    assert "operator 1, L2_POOL_2D -> 'y': 16 of 16 values differ, by" in str(report)
 
 
 def test_what_was_not_run_is_named():

@@ -6,6 +6,8 @@ import shlex
 import shutil
 import subprocess
 
+import numpy as np
+
 from chef.arrays import Array
 from chef.errors import ChefError, quoted
 from chef.model import dtypes
@@ -14,17 +16,21 @@ from chef.runtimes.protocol import Call, Job, Runtime, RuntimeFaultError, Sessio
 
 # As in Automake's and Meson's tests. Any other status may be a failed assertion.
 UNSUPPORTED_STATUS = 77
+_SHELL_WORDS = frozenset(["|", "||", "&&", ";", ">", "<", "2>&1"])
 
 
 class Command(Runtime):
     modules = ("chef.binary.reader",)
-    keeps_state = False
+    keeps_state = runs_in_parallel = False
 
     def __init__(self, line: str) -> None:
         try:
             self.words = shlex.split(line)
         except ValueError as error:
             raise ChefError(f"the command {quoted(line)}: {str(error).lower()}") from None
+        for word in _SHELL_WORDS.intersection(self.words):
+            problem = f"no shell runs it, so {word} means nothing; put it in sh -c '...'"
+            raise ChefError(f"the command {quoted(line)}: {problem}")
         program = shutil.which(self.words[0]) if self.words else None
         if program is None:
             raise ChefError(f"there is no program {quoted(''.join(self.words[:1]))} to run")
@@ -34,9 +40,7 @@ class Command(Runtime):
     def load(self, job: Job) -> Session:
         def answer(call: Call) -> list[Array]:
             tensors, shapes = job.output_tensors(call), job.output_shapes(call)
-            paths = [os.path.join(job.scratch, f"output{i}.bin") for i in range(len(tensors))]
-            for path in filter(os.path.lexists, paths):
-                os.unlink(path)
+            paths = _output_paths(job, call)
             status = self.execute(job, call, paths)
             if status == UNSUPPORTED_STATUS:
                 raise RuntimeFaultError("refused", f"{self.title} refuses it")
@@ -62,3 +66,24 @@ class Command(Runtime):
             return subprocess.call(arguments, cwd=self._folder)
         except OSError as error:
             raise RuntimeFaultError("crashed", f"{self.title} does not start", str(error)) from None
+
+
+class Condition(Command):
+    """A command that only says yes or no, by its status. By default the model is its last word."""
+
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        if not any("{model}" in word for word in self.words):
+            self.words.append("{model}")
+
+    def load(self, job: Job) -> Session:
+        return lambda call: [np.array(self.execute(job, call, _output_paths(job, call)) == 0)]
+
+
+def _output_paths(job: Job, call: Call) -> list[str]:
+    """With the files of the last call removed."""
+    count = len(job.output_tensors(call))
+    paths = [os.path.join(job.scratch, f"output{i}.bin") for i in range(count)]
+    for path in filter(os.path.lexists, paths):
+        os.unlink(path)
+    return paths

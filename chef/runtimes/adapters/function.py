@@ -20,6 +20,7 @@ _REFUSALS_TO_LOAD = (RuntimeError, ValueError)
 
 class Function(Runtime):
     modules = ("chef.binary.reader",)
+    runs_in_parallel = False
 
     def __init__(self, target: str) -> None:
         self._module, _, self._function = target.partition(":")

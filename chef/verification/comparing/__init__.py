@@ -1,0 +1,1 @@
+"""`compare`: two runs of a model, layer by layer."""

@@ -1,0 +1,1 @@
+"""`reduce`: the smallest model that shows a fault."""

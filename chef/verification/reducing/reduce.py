@@ -1,0 +1,148 @@
+"""The library call."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from chef import files, storage
+from chef.arrays import Array
+from chef.errors import ChefError, printable
+from chef.limits import MAX_BYTES, MAX_ITERATIONS
+from chef.model import Model
+from chef.model.labels import unique_names
+from chef.runtimes.adapters.command import Condition
+from chef.runtimes.catalog import Choice
+from chef.runtimes.isolation import Isolated
+from chef.runtimes.protocol import RuntimeFaultError
+from chef.values.array_files import write_npz
+from chef.verification.diagnosis import diagnosed
+from chef.verification.reducing.reducer import Reducer, largest_tensor
+from chef.verification.rig import Reference, Rig, Terms, rigged
+from chef.verification.search import Examiner, Test
+from chef.verification.specimen import Inputs, Specimen, require_meaning, specimens
+
+# Up to so many values a tensor, a recipe holds its weights itself.
+_INLINE = 1024
+
+Holds = str | Callable[[Model, list[Array]], object]
+"""A command that ends with status 0, or a function that is true, while the fault is there."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A model, the inputs on which it shows the fault, and how the runtime fails on them."""
+
+    model: Model
+    inputs: list[Array]
+    detail: str = ""
+
+    def __str__(self) -> str:
+        labels = [operator.label for operator in self.model.graph().operators]
+        listed = f" ({', '.join(labels)})" if 0 < len(labels) <= 4 else ""
+        largest = largest_tensor(Specimen(self.model, self.inputs))
+        return printable(f"{len(labels)} operator(s){listed}, at most {largest:,} values a tensor")
+
+    def contents(self, path: str) -> dict[str, files.Content]:
+        """What `save` writes, by path."""
+        small = largest_tensor(Specimen(self.model, self.inputs)) <= _INLINE
+        contents = storage.contents(self.model, path, None, "inline" if small else "file")
+        if self.inputs and not files.is_stream(path):
+            names = unique_names(self.model.graph().tensors)
+            named = {names[index]: x for index, x in zip(self.model.graph().inputs, self.inputs)}
+            contents[inputs_path(path)] = functools.partial(write_npz, named)
+        return contents
+
+    def save(self, path: files.StrPath) -> None:
+        """Writes the model or its recipe, by extension, and the inputs beside it."""
+        files.write(self.contents(files.checked(path)))
+
+
+def inputs_path(path: str) -> str:
+    return f"{os.path.splitext(path)[0]}.inputs.npz"
+
+
+def reduce(
+    model: Any,
+    *,
+    on: Choice | None = None,
+    while_: Holds | None = None,
+    inputs: Inputs | None = None,
+    signature: str | None = None,
+    seed: int = 0,
+    arithmetic: str | None = None,
+    steps: int | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    timeout: float | None = None,
+    max_bytes: int = MAX_BYTES,
+    max_iterations: int = MAX_ITERATIONS,
+    progress: Callable[[Reduction], object] | None = None,
+) -> Reduction:
+    """Shrink a model for as long as it fails in the same way `on` a runtime, or `while_` holds.
+
+    `progress` is called with the model itself, once it is seen to fail, and then with each smaller
+    one. Raises ChefError if there is no fault to begin with.
+    """
+    if (on is None) == (while_ is None):
+        raise ChefError("reduce needs either a runtime or a condition")
+    reference = Reference(arithmetic, seed, max_bytes, max_iterations)
+    whole = model if isinstance(model, Model) else storage.load(model, seed=seed)
+
+    def keep(specimen: Specimen) -> None:
+        if progress:
+            progress(Reduction(specimen.model, list(specimen.inputs)))
+
+    if on is not None:
+        with rigged(on, reference, Terms(steps, atol, rtol), timeout) as rig:
+            require_meaning(whole, rig.reference)
+            starts = specimens(whole, rig.reference, inputs, signature)
+            return _on_runtime(rig, (start for _, start in starts), keep)
+    assert while_ is not None
+    with _as_test(while_, timeout) as test:
+        for _, start in specimens(whole, reference, inputs, signature):
+            if test(start):
+                keep(start)
+                best = Reducer(start, test, reference, keep).run()
+                return Reduction(best.model, list(best.inputs))
+    hint = ": the command must end with status 0 while it is" if isinstance(while_, str) else ""
+    raise ChefError(f"the fault is not there to begin with{hint}")
+
+
+def _on_runtime(
+    rig: Rig, starts: Iterable[Specimen], keep: Callable[[Specimen], None]
+) -> Reduction:
+    title, examiner = rig.runtime.runtime.title, Examiner(rig)
+    if not rig.runtime.runtime.runs_models:
+        raise ChefError(f"{printable(title)} cannot run smaller models; reduce needs a runtime")
+    for start in starts:
+        found = diagnosed(examiner, start)
+        if found.failure is None:
+            continue
+        for test in examiner.tests(found.failure):
+            keep(start)
+            best = Reducer(start, test, rig.reference, keep).run(found.suspect, found.step)
+            failure = found.failure if best is start else examiner.failure(best)
+            if failure and failure.is_like(found.failure):
+                return Reduction(best.model, list(best.inputs), failure.detail)
+        keep(start)
+        raise ChefError(f"{printable(title)} fails only now and then: {found.failure.detail}")
+    raise ChefError(f"{printable(title)} runs the model rightly, so there is nothing to reduce")
+
+
+@contextlib.contextmanager
+def _as_test(holds: Holds, timeout: float | None) -> Iterator[Test]:
+    if callable(holds):
+        yield lambda specimen: bool(holds(specimen.model.clone(), [*specimen.inputs]))
+        return
+    with Isolated(Condition(holds), timeout) as command:
+
+        def test(specimen: Specimen) -> bool:
+            try:
+                return bool(command.run(specimen.model, specimen.calls())[0][0])
+            except RuntimeFaultError:
+                return False
+
+        yield test

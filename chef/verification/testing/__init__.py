@@ -1,0 +1,1 @@
+"""`test`: many cases on one runtime."""
