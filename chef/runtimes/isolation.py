@@ -95,6 +95,12 @@ class Isolated:
             headline = f"{self.runtime.title} reads no such model"
             raise RuntimeFaultError("refused", headline, error.cause()) from None
 
+    @property
+    def is_used(self) -> bool:
+        """Whether the next model would run in a process that has run another."""
+        lasts = self.runtime.keeps_state and self.runtime.runs_models
+        return lasts and self._own_child().has_worker
+
     def restart(self) -> None:
         """Give the next model a process that has run no other."""
         self._own_child().end_worker()

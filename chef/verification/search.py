@@ -58,27 +58,30 @@ class Examiner:
         self._latest_seconds = time.perf_counter() - start
         return got
 
-    def tests(self, failure: Failure) -> list[Test]:
-        """Tests for a like failure. What the first finds must pass the last, which is slower."""
+    def confirmed(self, specimen: Specimen) -> Failure | None:
+        """With all patience, in a process that no earlier model can have damaged."""
+        self.rig.runtime.restart()
+        return self.failure(specimen)
 
-        def shows(specimen: Specimen, brief: bool) -> bool:
-            found = self.failure(specimen, brief)
+    def tests(self, failure: Failure) -> tuple[Test, Test]:
+        """For a like failure: a quick one, and a sure one for when that has misled."""
+
+        def is_like(found: Failure | None) -> bool:
             return found is not None and found.is_like(failure)
 
-        paces = [True, False] if failure.kind == "hung" else [False]
-        return [functools.partial(shows, brief=brief) for brief in paces]
+        return (
+            lambda specimen: is_like(self.failure(specimen, brief=failure.kind == "hung")),
+            lambda specimen: is_like(self.confirmed(specimen)),
+        )
 
 
 def culprits(
     examiner: Examiner, parts: Parts, failure: Failure, suspect: int | None = None
 ) -> list[int]:
     """The positions of the fewest operators that fail alike; none if only the whole does."""
-    tests = examiner.tests(failure)
-    for test in tests:
-        found = fewest(parts, test, suspect)
-        if test is tests[-1] or (found and tests[-1](parts.part(found))):
-            break
-    return found
+    quick, sure = examiner.tests(failure)
+    found = fewest(parts, quick, suspect)
+    return found if not found or sure(parts.part(found)) else fewest(parts, sure, suspect)
 
 
 def fewest(parts: Parts, test: Test, suspect: int | None = None) -> list[int]:

@@ -121,7 +121,10 @@ class _Trial:
             rebuilt = next(reversed(self._rebuilt.values()), None)
             second = SecondOpinion(rig, self._runs, rebuilt, self._file, self._folder)
             try:
-                agrees, detail = second.verdict()
+                is_used, (agrees, detail) = rig.runtime.is_used, second.verdict()
+                if is_used and not agrees:  # an earlier model may have damaged the process
+                    rig.runtime.restart()
+                    agrees, detail = second.verdict()
             except (LimitError, StartError):
                 raise
             except ChefError as error:

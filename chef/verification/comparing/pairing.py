@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from chef.errors import ChefError
 from chef.model import Graph, Operator, flow
-from chef.transforms.quantizing.schemes import DEQUANTIZE, QUANTIZE
+from chef.ops.definitions.quantize import DEQUANTIZE, QUANTIZE
 from chef.verification.rig import Tensors
 
 

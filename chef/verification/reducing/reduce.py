@@ -48,7 +48,8 @@ class Reduction:
     def contents(self, path: str) -> dict[str, files.Content]:
         """What `save` writes, by path."""
         small = largest_tensor(Specimen(self.model, self.inputs)) <= _INLINE
-        contents = storage.contents(self.model, path, None, "inline" if small else "file")
+        weights = "inline" if small else "file"
+        contents = storage.contents(self.model, path, None, weights, auto_shapes=True)
         if self.inputs and not files.is_stream(path):
             names = unique_names(self.model.graph().tensors)
             named = {names[index]: x for index, x in zip(self.model.graph().inputs, self.inputs)}
@@ -124,7 +125,7 @@ def _on_runtime(
         for test in examiner.tests(found.failure):
             keep(start)
             best = Reducer(start, test, rig.reference, keep).run(found.suspect, found.step)
-            failure = found.failure if best is start else examiner.failure(best)
+            failure = found.failure if best is start else examiner.confirmed(best)
             if failure and failure.is_like(found.failure):
                 return Reduction(best.model, list(best.inputs), failure.detail)
         keep(start)

@@ -1,14 +1,16 @@
 """One case on a runtime. This runs in any process."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from chef.analysis.validator import blocking
 from chef.errors import ChefError
 from chef.fixtures.case import Case, CasePlan, Sample, Step
 from chef.fixtures.confirm import followed
+from chef.kernels.numerics.overflow import UndefinedResultError
+from chef.ops.support import MISREAD, REFUSALS
 from chef.runtimes.agreement import Mismatch, suited
 from chef.runtimes.protocol import RuntimeFaultError, StartError
 from chef.verification.rig import Rig
@@ -17,8 +19,9 @@ from chef.verification.specimen import Parts, Specimen, unless_unrunnable
 from chef.verification.verdict import Failure, Results, explained, first_difference
 
 Status = Literal["passed", "failed", "crashed", "unsupported", "skipped"]
-"""A hang counts as a crash. A case is skipped if it is invalid, whatever runs it."""
+"""A hang counts as a crash. A case is skipped if there is no right result to expect of it."""
 
+_UNDEFINED = MISREAD, UndefinedResultError("").code
 _STATUSES: dict[str, Status] = {
     "failed": "failed",
     "crashed": "crashed",
@@ -58,10 +61,10 @@ def tried(rig: Rig, plan: CasePlan) -> Result:
     except StartError:
         raise
     except ChefError as error:
-        is_refusal = any(finding.severity == "error" for finding in error.findings)
-        if is_refusal and not blocking(error.findings):
+        codes = {finding.code for finding in error.findings if finding.severity == "error"}
+        if codes and codes <= REFUSALS:
             result = Result(plan.name, "unsupported", error.cause(), None, {})
-        elif plan.may_skip:
+        elif plan.may_skip or (codes and codes <= {*REFUSALS, *_UNDEFINED}):
             result = Result(plan.name, "skipped", error.cause(), None, {})
         else:
             raise ChefError(f"case {plan.name}: {error}") from None
@@ -74,7 +77,13 @@ def _result(rig: Rig, case: Case) -> Result:
     result = Result(case.name, "passed", "", alone, case.params)
     for sample in case.samples():
         steps = followed(sample, rig.runtime.runtime)
-        if failure := _failure(rig, case, sample, steps or sample.steps[:1]):
+        judge = functools.partial(_failure, rig, case, sample, steps or sample.steps[:1])
+        is_used, failure = rig.runtime.is_used, judge()
+        if failure and failure.kind == "failed" and is_used:
+            # A kernel that writes out of bounds can spoil the results of the cases after it.
+            rig.runtime.restart()
+            failure = judge()
+        if failure:
             return result._replace(
                 status=_STATUSES[failure.kind],
                 detail=failure.detail,
