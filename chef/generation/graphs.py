@@ -1,24 +1,23 @@
 """Random graphs whose results every correct runtime agrees on."""
 
-import functools
-import itertools
 from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
 from chef.errors import ChefError
-from chef.generation.catalog import drawable, random_shape, reads_only_shapes
+from chef.generation.catalog import random_shape, reads_only_shapes
+from chef.generation.menu import FLOAT, Menu, menu_for
 from chef.generation.probes import OFF_ROUND, Value
 from chef.generation.sketch import Sketch
 from chef.model import Model, dtypes
 from chef.ops.arithmetic import LITERT, Arithmetic
 from chef.ops.definition import Definition
-from chef.ops.definitions._chains import CHAINS, Chain, Link, positive_chains
+from chef.ops.definitions._chains import Chain, Link, positive_chains
 from chef.ops.drawing import Drawn, Flow
 from chef.ops.operands import Range
 from chef.transforms.quantize import quantize_in_place
 from chef.transforms.quantizing.calibration import Calibration
-from chef.transforms.quantizing.schemes import NO_SCHEME, Scheme, has_integer_form, scheme_named
+from chef.transforms.quantizing.schemes import NO_SCHEME, scheme_named
 
 _MOST_VALUES = 1500
 # Fixed-point sums along a longer one can overflow.
@@ -28,10 +27,9 @@ _MOST_INPUTS = 3
 # Beyond the first, in units of the inputs' range, a float may only be an output.
 _LARGEST_READ, _LARGEST = 16, 1000
 _CHAIN_SHARE, _BRANCH_SHARE, _JOIN_SHARE = 0.15, 0.2, 0.85
-_LAYER_WEIGHT, _STILL_WEIGHT = 3, 0.05
 # An operator is looked for among the latest values, so that cost grows as the graph does.
 _NEAR = 24
-_TRIES_AN_OPERATOR, _ATTEMPTS = 60, 20
+_TRIES_AN_OPERATOR, _SHAPES_AN_INPUT, _ATTEMPTS = 60, 20, 20
 
 
 class Wishes(NamedTuple):
@@ -55,7 +53,7 @@ def random_graph(
 ) -> Model:
     """A model that the arithmetic's runtime takes, for float inputs within `float_range`."""
     name = scheme_of(wishes, number)
-    menu = _menu(wishes.operators, scheme_named(name), arithmetic)
+    menu = menu_for(wishes.operators, scheme_named(name), arithmetic)
     dice = Random(f"{seed}/graph {number}")
     size = dice.randint(*wishes.size)
     for _ in range(_ATTEMPTS if menu.takers else 0):
@@ -74,56 +72,10 @@ def random_graph(
     )
 
 
-class _Menu(NamedTuple):
-    """What a graph may be made of, under one scheme."""
-
-    definitions: dict[str, Definition]
-    # For each type, the operators that take it, and their cumulative weights.
-    takers: dict[str, tuple[list[Definition], list[float]]]
-    chains: list[Chain]
-    scheme: Scheme | None
-    # The operators that have no form in the scheme.
-    floating: frozenset[str]
-
-
-@functools.lru_cache(maxsize=32)
-def _menu(named: tuple[str, ...], scheme: Scheme | None, arithmetic: Arithmetic) -> _Menu:
-    definitions = {
-        name: definition
-        for name, definition in drawable(arithmetic).items()
-        if (name in named or not named) and not definition.stateful
-    }
-    stored = scheme.activations if scheme else None
-    floating = frozenset(
-        name
-        for name, definition in definitions.items()
-        if stored and not has_integer_form(definition, stored, arithmetic)
-    )
-
-    def weight(definition: Definition, type: str) -> float:
-        if type not in (definition.types_under(arithmetic) or (type,)):
-            return 0
-        if named:
-            return 1
-        if type == "FLOAT32" and definition.name in floating:
-            return 0
-        if reads_only_shapes(definition):
-            return _STILL_WEIGHT
-        return _LAYER_WEIGHT if definition.multiply_adds and definition.quantizing else 1
-
-    takers = {}
-    for type in ("FLOAT32", "INT32", "INT64", "BOOL", "COMPLEX64"):
-        if taking := [d for d in definitions.values() if weight(d, type)]:
-            takers[type] = taking, list(itertools.accumulate(weight(d, type) for d in taking))
-    usable = definitions.keys() - floating
-    chains = [chain for chain in CHAINS if all(link.name in usable for link in chain)]
-    return _Menu(definitions, takers, chains, scheme, floating)
-
-
 class _Growth:
     """`unit` is the size of the float inputs."""
 
-    def __init__(self, sketch: Sketch, dice: Random, menu: _Menu, size: int, unit: float) -> None:
+    def __init__(self, sketch: Sketch, dice: Random, menu: Menu, size: int, unit: float) -> None:
         self._sketch, self._dice, self._menu, self._size = sketch, dice, menu, size
         self._unit = unit
 
@@ -145,28 +97,25 @@ class _Growth:
         source: Value | None = None
         if open and not stuck:
             source = dice.choice(tips if tips and dice.random() > _BRANCH_SHARE else open)
-        type = source.type if source else next(iter(menu.takers))
-        definitions, weights = menu.takers[type]
-        chain: Chain = (Link(dice.choices(definitions, cum_weights=weights)[0].name),)
-        if type == "FLOAT32" and menu.chains and dice.random() < _CHAIN_SHARE:
+        name, type = menu.choice(dice, source.type if source else None)
+        chain: Chain = (Link(name),)
+        if type == FLOAT and menu.chains and dice.random() < _CHAIN_SHARE:
             chain = dice.choice(menu.chains)
-        definition = menu.definitions[chain[0].name]
-        if source and not source.exact and self._jumps(definition):
+        definition, guarded = menu.definitions[chain[0].name], len(chain) > 1
+        if source and not source.exact and menu.jumps(definition):
             source = dice.choice([v for v in open if v.exact and v.type == type] or [None])
-        if source and type == "FLOAT32" and definition.inputs[definition.main_input].domain:
-            usable = menu.definitions.keys() - menu.floating
-            guards = positive_chains(source.reach * OFF_ROUND)
-            guard = dice.choice(guards)
-            if all(link.name in usable for link in guard):
-                return self._follow((*guard, *chain), source, type, guarded=True)
-            source = None
-        return self._follow(chain, source, type, guarded=len(chain) > 1)
+        if source and type == FLOAT and definition.inputs[definition.main_input].domain:
+            guard = dice.choice(positive_chains(source.reach * OFF_ROUND))
+            if guarded := menu.allows(guard):
+                chain = *guard, *chain
+            else:
+                source = None
+        if len(chain) <= self._room:
+            self._follow(chain, source, type, guarded)
 
     def _follow(self, chain: Chain, source: Value | None, type: str, guarded: bool) -> None:
         """From `source`, or from a new input. A `guarded` chain keeps its own values in domain."""
-        if len(chain) > self._room:
-            return
-        seen = [Flow(source.shape if source else random_shape(self._dice))]
+        seen = [Flow(source.shape) if source else self._start(chain[0])]
         values = [source]
         for link in chain:
             definition = self._menu.definitions[link.name]
@@ -178,6 +127,11 @@ class _Growth:
             values[0] = given[id(seen[0])]
             seen.append(Flow(results[0].shape))
             values.append(results[0])
+
+    def _start(self, link: Link) -> Flow:
+        """A new input, if possible of a shape that suits the operator."""
+        shapes = (Flow(random_shape(self._dice)) for _ in range(_SHAPES_AN_INPUT))
+        return next((x for x in shapes if self._drawn(link, x)), Flow(()))
 
     def _drawn(self, link: Link, x: Flow) -> Drawn | None:
         draw = self._menu.definitions[link.name].draw
@@ -225,7 +179,7 @@ class _Growth:
         self, definition: Definition, flow: Flow, type: str, taken: set[Value]
     ) -> Value | None:
         """A value to join with, by preference one that nothing reads yet; or else a new input."""
-        sketch, dice, picky = self._sketch, self._dice, self._jumps(definition)
+        sketch, dice, picky = self._sketch, self._dice, self._menu.jumps(definition)
         fitting = [
             value
             for value in sketch.values[-_NEAR:]
@@ -242,25 +196,17 @@ class _Growth:
             return value
         return None
 
-    def _jumps(self, definition: Definition) -> bool:
-        scheme, rule = self._menu.scheme, definition.quantizing
-        hybrid = scheme and not scheme.activations and dtypes.integer_range(scheme.weights)
-        return definition.jumps or bool(hybrid and rule and rule.hybrid)
-
     def _settled(
         self, definition: Definition, read: Sequence[Value], results: Sequence[Value]
     ) -> bool:
         """Marks what may be done with the results, and says whether they are of any use."""
-        scheme = self._menu.scheme
-        stored = bool(scheme and scheme.activations)
-        exact = all(value.exact for value in read)
-        jumps = self._jumps(definition)
+        menu, exact = self._menu, all(value.exact for value in read)
+        stored, jumps = bool(menu.stored), menu.jumps(definition)
         if not exact and (jumps or any(value.is_whole for value in results)):
             return False
         still, unit = reads_only_shapes(definition), max(self._unit, 1) * OFF_ROUND
-        in_integers = stored and definition.name not in self._menu.floating
-        # A layer that rounds its float inputs is exact only in floats.
-        keeps_bits = in_integers or (definition.exact and jumps == definition.jumps)
+        in_integers = stored and definition.name not in menu.floating
+        keeps_bits = in_integers or (definition.exact and not menu.rounds_inputs(definition))
         for value in results:
             if value.size > _MOST_VALUES or max(value.shape, default=0) > _LONGEST_AXIS:
                 return False
