@@ -17,6 +17,8 @@ class Arithmetic(NamedTuple):
     float32_multipliers: bool = False
     # A fixed-point product is rounded once, instead of before and after its shift.
     single_rounding: bool = False
+    # Layers trust an option for the type of their bias, and that hybrid weights are symmetric.
+    trusts_layers: bool = False
 
     @property
     def is_format(self) -> bool:
@@ -25,7 +27,9 @@ class Arithmetic(NamedTuple):
 
 
 LITERT = Arithmetic("litert", "LiteRT", "litert", release=1)
-OLDER_LITERT = Arithmetic("litert-2.3", "LiteRT 2.3", "litert", 0, float32_multipliers=True)
+OLDER_LITERT = Arithmetic(
+    "litert-2.3", "LiteRT 2.3", "litert", 0, float32_multipliers=True, trusts_layers=True
+)
 NEWER_LITERT = Arithmetic("litert-2.5", "LiteRT 2.5", "litert", 2)
 MICRO = Arithmetic("tflm", "TFLite Micro", "micro")
 SINGLE_ROUNDING_MICRO = MICRO._replace(name="tflm-single-rounding", single_rounding=True)

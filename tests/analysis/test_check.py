@@ -108,6 +108,8 @@ def test_errors_in_what_litert_runs_are_real_faults():
         ("add_quantized", "type-mismatch"),  # a FLOAT32 tensor between two UINT8 additions
         ("Logistic_U8_000", "bad-quantization"),  # UINT8 with the zero point -128
         ("keyword_scrambled_8bit", "runtime-misreads"),  # an SVDF state that it reads as 16-bit
+        # A BATCH_MATMUL with a scale for each channel, for which it gives only zeros.
+        *((f"static_w8_a16_quantized_{part}_einsum", "runtime-misreads") for part in "qkv"),
         ("Net_Dangle_001", "unproduced"),  # an output that nothing writes
     }
 

@@ -35,13 +35,6 @@ def test_the_32_bit_form_rounds_twice(bits, shifts):
     assert fixed_point.multiply_by_quantized_multiplier(*columns).tolist() == expected
 
 
-def test_results_from_zero_up_are_exact_even_where_negatives_do_not_matter():
-    x = np.arange(-40, 40, dtype=np.int32)
-    rough = fixed_point.rescaler(2**30, -2, negatives_matter=False)(x)
-    expected = [max(0, ties_away(Fraction(ties_up(Fraction(n, 2)), 4))) for n in x.tolist()]
-    assert rough.clip(0).tolist() == expected
-
-
 def test_the_64_bit_form_rounds_once():
     columns = cases(40, (-31, -10))
     expected = [

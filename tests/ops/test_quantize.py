@@ -38,10 +38,13 @@ def test_quantize(type):
         assert_agrees("QUANTIZE", [pick(rng, values, ties)], Out(type, quant))
 
 
-def test_quantize_saturates_where_c_overflows():
-    values = np.float32([np.inf, -np.inf, 1e30, np.nan])
-    (result,) = run("QUANTIZE", [values], Out("INT8", Quantization(0.5, 3)))
-    assert result.tolist() == [127, -128, 127, -128]
+@pytest.mark.parametrize(("harmless", "zero_point"), [([-np.inf, -1e30], 3), ([np.inf, 1e30], -3)])
+def test_quantize_refuses_the_overflows_that_do_harm(harmless, zero_point):
+    output = Out("INT8", Quantization(0.5, zero_point))
+    assert_agrees("QUANTIZE", [np.float32(harmless)], output)
+    for value in (-harmless[0], -harmless[1], np.nan):
+        with pytest.raises(chef.ChefError, match="overflows.*runtime-overflow"):
+            run("QUANTIZE", [np.float32([1, value])], output)
 
 
 @pytest.mark.parametrize(

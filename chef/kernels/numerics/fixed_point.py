@@ -4,9 +4,9 @@ A real multiplier is held as `multiplier * 2**(shift - 31)`, where `multiplier` 
 Functions take integers or arrays that broadcast together, and give new int64 arrays.
 """
 
+import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,12 +22,17 @@ INT32_MAX = 2**31 - 1
 def round_half_away(x: ArrayLike) -> NDArray[Any]:
     """C's `round`: to the nearest whole number, ties away from zero, in the same float type."""
     values = np.asarray(x)
-    # Adding 0.5 itself would carry the largest value below a half up to 1.
-    almost_half = np.nextafter(values.dtype.type(0.5), values.dtype.type(0))
-    result = np.asarray(np.copysign(almost_half, values))
+    result = np.asarray(values.clip(*_almost_halves(values.dtype)))
     result += values
-    np.trunc(result, out=result)
+    np.trunc(result, result)
     return result
+
+
+@functools.cache
+def _almost_halves(dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Adding 0.5 itself would carry the largest value below a half up to 1."""
+    almost = np.nextafter(dtype.type(0.5), dtype.type(0))
+    return np.array(-almost), np.array(almost)
 
 
 def quantize_multiplier(real: float) -> tuple[int, int]:
@@ -42,10 +47,15 @@ def quantize_multiplier(real: float) -> tuple[int, int]:
 
 
 def quantize_multipliers(reals: ArrayLike) -> tuple[Integers, Integers]:
-    """`quantize_multiplier` of each channel: the multipliers, and the shifts."""
-    pairs = [quantize_multiplier(real) for real in np.ravel(reals).tolist()]
-    multipliers, shifts = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
-    return multipliers, shifts
+    """`quantize_multiplier` of each channel's finite number: the multipliers, and the shifts."""
+    fractions, exponents = np.frexp(np.asarray(reals, np.float64).reshape(-1))
+    fractions *= 2.0**31
+    # Rounding can carry into the next power of two.
+    fractions, carries = np.frexp(round_half_away(fractions))
+    shifts = np.add(exponents, carries, dtype=np.int64)
+    shifts -= 31
+    kept = np.logical_and(fractions, shifts >= -31)
+    return (fractions * 2.0**31).astype(np.int64) * kept, shifts * kept
 
 
 def wrap_int32(x: ArrayLike) -> Integers:
@@ -82,61 +92,61 @@ def shift_right_in_place(values: NDArray[Any], places: Any) -> NDArray[Any]:
     return values
 
 
-def rescaler(
-    multiplier: ArrayLike,
-    shift: ArrayLike,
-    *,
-    single_rounding: bool = False,
-    negatives_matter: bool = True,
-) -> Callable[[NDArray[np.int32]], Integers]:
-    """`multiply_by_quantized_multiplier`, with its constants worked out once.
+class Rescaler(NamedTuple):
+    """A multiplication by quantized multipliers, with its constants worked out once."""
 
-    Without `negatives_matter`, a result below zero may come out one too high. That saves half the
-    work where a ReLU follows.
+    left: Any
+    factor: Any
+    # What is added to a product, and also to one below zero, before it is shifted right.
+    half: Any
+    below_zero: Any
+    right: Any
+
+    def __call__(self, x: NDArray[Any]) -> Integers:
+        """`x` has the type of the register in which it is shifted left."""
+        product = np.asarray((x << self.left).astype(x.dtype, copy=False) * self.factor)
+        product += (product >> 63) & self.below_zero
+        product += self.half
+        product >>= self.right
+        return product
+
+
+def rescaler(multiplier: Any, shift: Any, *, single_rounding: bool = False) -> Rescaler:
+    """For 32-bit values. It rounds after the product and again after the shift.
+
+    With `single_rounding`, it rounds only at the end, ties up.
     """
     factor, places = np.asarray(multiplier, np.int64), np.asarray(shift, np.int64)
     if single_rounding:
         # Such builds have no larger multiplier than 2**30.
-        factor, down = np.where(places > 30, INT32_MAX, factor), 31 - np.clip(places, -31, 30)
-        half = np.int64(1) << (down - 1)
-        return lambda x: np.asarray((np.asarray(x, np.int64) * factor + half) >> down)
-    left, right = np.maximum(places, 0).astype(np.int32), np.minimum(np.maximum(-places, 0), 32)
-    shifts_left = bool(left.any())
+        return _rounding_once(np.where(places > 30, INT32_MAX, factor), 31 - places.clip(-31, 30))
+    left = np.maximum(places, 0)
+    right = np.minimum(left - places, 32)
     # Both roundings add a half and round down, so one sum and one shift do for the two.
-    halves, total = (1 << 30) + ((np.int64(1) << right) >> 1 << 31), right + 31
-    ties_away = np.where(right > 0, np.int64(-1 << 31), np.int64(0))
+    half = (1 << 30) + ((np.int64(1) << right) >> 1 << 31)
+    return Rescaler(left, factor, half, np.minimum(right, 1) * np.int64(INT32_MIN), right + 31)
 
-    def rescale(x: NDArray[np.int32]) -> Integers:
-        product = np.asarray(x << left if shifts_left else x).astype(np.int64)
-        product *= factor
-        if negatives_matter:
-            signs = product >> 63
-            signs &= ties_away
-            product += signs
-        product += halves
-        product >>= total
-        return product
 
-    return rescale
+def wide_rescaler(multiplier: Any, shift: Any) -> Rescaler:
+    """For 64-bit sums. It cuts the multiplier to 16 bits and rounds once, ties up."""
+    reduced = np.minimum((np.asarray(multiplier, np.int64) + (1 << 15)) >> 16, 0x7FFF)
+    return _rounding_once(reduced, 15 - np.asarray(shift, np.int64))
+
+
+def _rounding_once(factor: Integers, right: Integers) -> Rescaler:
+    nothing = right * 0
+    return Rescaler(nothing, factor, np.int64(1) << (right - 1), nothing, right)
 
 
 def multiply_by_quantized_multiplier(
     x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike, *, single_rounding: bool = False
 ) -> Integers:
-    """The form for 32-bit values. It rounds after the product and again after the shift.
-
-    With `single_rounding`, it rounds only at the end, ties up.
-    """
-    shape = np.broadcast(x, multiplier, shift).shape
-    values = np.empty(shape, np.int32)
-    values[...] = np.asarray(x)
-    return rescaler(multiplier, shift, single_rounding=single_rounding)(values)
+    return rescaler(multiplier, shift, single_rounding=single_rounding)(
+        np.asarray(x).astype(np.int32)
+    )
 
 
 def multiply_by_quantized_multiplier_64(
     x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike
 ) -> Integers:
-    """The form for 64-bit sums, which cuts the multiplier to 16 bits and rounds once, ties up."""
-    reduced = np.minimum((np.asarray(multiplier, np.int64) + (1 << 15)) >> 16, 0x7FFF)
-    places = 15 - np.asarray(shift, np.int64)
-    return wrap_int32((np.asarray(x, np.int64) * reduced + (np.int64(1) << (places - 1))) >> places)
+    return wrap_int32(wide_rescaler(multiplier, shift)(np.asarray(x, np.int64)))

@@ -1,7 +1,6 @@
 """The scales of an operator's operands, and how a runtime multiplies by their ratios."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from chef.kernels.numerics.fixed_point import Integers, quantize_multiplier, rescaler
@@ -35,4 +34,4 @@ def rescaled(x: Integers, multiplier: int, shift: int, single_rounding: bool) ->
     return _rescaler(multiplier, shift, single_rounding=single_rounding)(x)
 
 
-_rescaler: Callable[..., Callable[..., Integers]] = functools.lru_cache(4096)(rescaler)
+_rescaler = functools.lru_cache(4096)(rescaler)

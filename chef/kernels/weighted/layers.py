@@ -1,5 +1,6 @@
 """A product with weights, then a bias and an activation: in floats, in integers, or hybrid."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,18 +9,21 @@ import numpy as np
 from chef.arrays import Array
 from chef.kernels.numerics.activation import real_bounds
 from chef.kernels.numerics.fixed_point import round_half_away
-from chef.kernels.weighted.products import Contraction, Finish
+from chef.kernels.weighted.products import ANY_NUMBER, Contraction, Finish, centered, in_runs
 from chef.kernels.weighted.rescaling import Requantization, requantizer
 
 Layer = Callable[[Array], Array]
 
 # Up to here, float32 holds every whole number.
 _EXACT_IN_FLOAT32 = 1 << 24
+# If float32 sums fewer products than this exactly, float64 is quicker.
+_FEWEST_TERMS = 128
+_MOST_STEPS, _LEAST_STEPS = np.array(127, np.float32), np.array(-128, np.float32)
 
 
 def clamp(low: float, high: float) -> Finish:
-    lowest, highest = np.float32(low), np.float32(high)
-    return lambda values: values.clip(lowest, highest, out=values)
+    lowest, highest = np.array(low, np.float32), np.array(high, np.float32)
+    return lambda values: values.clip(lowest, highest, values)
 
 
 def vector_activation(name: str | int) -> Finish:
@@ -37,16 +41,18 @@ def vector_activation(name: str | int) -> Finish:
 def float_layer(
     contraction: Contraction, weights: Array, bias: Array | None, activate: Finish
 ) -> Layer:
-    product = contraction.bind(weights)
-    offsets = None if bias is None else np.tile(bias.reshape(-1), contraction.repeats)
+    product = contraction.bind(weights, ANY_NUMBER)
+    if bias is None:
+        return lambda x: product(x, None, activate)
+    (offsets,) = in_runs(bias.reshape(1, -1).astype(np.float32, copy=False), contraction.repeats)
+    run = (-1, offsets.size)
 
     def finish(sums: Array) -> Array:
-        if offsets is not None:
-            runs = sums.reshape(-1, offsets.size)
-            runs += offsets
+        runs = sums.reshape(run)
+        runs += offsets
         return activate(sums)
 
-    return lambda x: product(x, 0, finish)
+    return lambda x: product(x, None, finish)
 
 
 def hybrid_layer(
@@ -55,7 +61,6 @@ def hybrid_layer(
     scales: Array,
     bias: Array | None,
     activate: Finish,
-    *,
     asymmetric: bool,
     sample_axes: tuple[int, ...] = (-1,),
 ) -> Layer:
@@ -63,16 +68,16 @@ def hybrid_layer(
 
     The weights are integers, or floats where they have scales that `scales` cannot express.
     """
-    whole = weights.dtype.kind != "f"
-    product = contraction.bind(_exact_floats(weights, 0, contraction, 255)[0] if whole else weights)
+    product = contraction.bind(weights.astype(np.float32, copy=False), ANY_NUMBER)
     quantize = _quantize_asymmetric if asymmetric else _quantize_symmetric
+    offsets = None if bias is None else bias.reshape(-1)
 
     def layer(x: Array) -> Array:
         steps, step_sizes = quantize(x, sample_axes)
-        result = product(steps, 0, lambda sums: sums.astype(np.float32, copy=False))
+        result = product(steps, None, np.asarray)
         result *= step_sizes * scales
-        if bias is not None:
-            result += bias.reshape(-1)
+        if offsets is not None:
+            result += offsets
         return activate(result)
 
     return layer
@@ -88,38 +93,52 @@ def integer_layer(
     zero_points: tuple[int, Array | int],
 ) -> Layer:
     """`zero_points` are the input's, and those of the weights, with which they broadcast."""
-    limits, (input_zero, weights_zero) = np.iinfo(input_dtype), zero_points
-    largest = max(limits.max - input_zero, input_zero - limits.min)
-    factors, largest_sums = _exact_floats(weights, weights_zero, contraction, largest)
-    product = contraction.bind(factors)
-    finish = requantizer(requantization, bias, contraction.repeats, largest_sums)
-    return lambda x: product(x, input_zero, finish)
+    input_zero, weights_zero = zero_points
+    largest = _reach(input_dtype, input_zero) * _reach(weights.dtype, weights_zero)
+    terms = _EXACT_IN_FLOAT32 // largest
+    count = math.prod([weights.shape[axis] for axis in contraction.summed_axes])
+    real = np.float32 if terms >= min(count, _FEWEST_TERMS) else np.float64
+    factors = centered(weights, _unless_zero(weights_zero, real), real)
+    product = contraction.bind(factors, terms if real is np.float32 else ANY_NUMBER)
+    finish = requantizer(requantization, bias, contraction.repeats, largest * count)
+    zero = _unless_zero(input_zero, real)
+    return lambda x: product(x, zero, finish)
 
 
-def _exact_floats(
-    weights: Array, zero_points: Array | int, contraction: Contraction, largest: int
-) -> tuple[Array, float]:
-    """Weights in the narrowest float type that rounds no partial sum, and the largest sum."""
-    values = weights.astype(np.float32)
-    if np.any(zero_points):
-        values -= zero_points
-    worst = np.abs(values).sum(contraction.summed_axes, np.float64).max(initial=0) * largest
-    return values if worst <= _EXACT_IN_FLOAT32 else values.astype(np.float64), worst
+def _unless_zero(zero_points: Array | int, dtype: Any) -> Array | None:
+    values = np.asarray(zero_points, dtype)
+    return values if values.ndim or values else None
+
+
+def _reach(dtype: np.dtype[Any], zero_points: Array | int) -> int:
+    """How far a stored value can lie from its zero point."""
+    span = 1 << 8 * dtype.itemsize
+    if np.ndim(zero_points):
+        return span
+    above_lowest = int(zero_points) + (span // 2 if dtype.kind == "i" else 0)
+    return max(above_lowest, span - 1 - above_lowest)
 
 
 def _quantize_symmetric(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """Each sample in steps from -127 to 127, and the size of its step."""
-    span, most = np.abs(x).max(axes, keepdims=True, initial=0), np.float32(127)
-    span[span == 0] = most
-    return round_half_away(x * (most / span)).clip(-most, most), span / most
+    span = np.maximum.reduce(np.abs(x), axes, keepdims=True, initial=0)
+    span[span == 0] = _MOST_STEPS
+    steps = round_half_away(x * (_MOST_STEPS / span))
+    return steps.clip(-_MOST_STEPS, _MOST_STEPS, steps), span / _MOST_STEPS
 
 
 def _quantize_asymmetric(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """Each sample in 256 steps that cover its values and zero, and the size of its step."""
-    low = x.min(axes, keepdims=True, initial=0).astype(np.float64)
-    high = x.max(axes, keepdims=True, initial=0).astype(np.float64)
-    step = np.where(low == high, 1.0, (high - low) / 255)
+    low = np.minimum.reduce(x, axes, keepdims=True, initial=0).astype(np.float64)
+    high = np.maximum.reduce(x, axes, keepdims=True, initial=0).astype(np.float64)
+    step = (high - low) / 255
+    step[step == 0] = 1
     below, above = -low / step, high / step
     zero = np.where(128 + below < 127 + above, below - 128, 127 - above)
-    offset, size = round_half_away(zero.clip(-128, 127)).astype(np.float32), step.astype(np.float32)
-    return round_half_away(offset + x * (1 / size)).clip(-128, 127) - offset, size
+    offset, size = round_half_away(zero).astype(np.float32), step.astype(np.float32)
+    scaled = x * np.reciprocal(size)
+    scaled += offset
+    steps = round_half_away(scaled)
+    steps.clip(_LEAST_STEPS, _MOST_STEPS, steps)
+    steps -= offset
+    return steps, size

@@ -1,5 +1,10 @@
-"""From the exact sums of an integer layer to its stored results."""
+"""From the exact sums of an integer layer to its stored results.
 
+A result is the sum times a real number, rounded. A float product settles that unless it lies very
+near a tie, so only those few sums go through the runtime's own integer arithmetic.
+"""
+
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -7,10 +12,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import UnsupportedError
 from chef.kernels.numerics import fixed_point
-from chef.kernels.numerics.fixed_point import INT32_MAX, INT32_MIN
-from chef.kernels.weighted.products import Finish
+from chef.kernels.numerics.fixed_point import INT32_MAX, INT32_MIN, Rescaler
+from chef.kernels.numerics.overflow import UndefinedResultError
+from chef.kernels.weighted.products import Finish, in_runs
 
 Rounding = Literal["twice", "once", "wide", "float"]
 """The 32-bit fixed-point form, its single-rounding build, the 64-bit form, or a float64 product."""
@@ -19,6 +24,8 @@ Rounding = Literal["twice", "once", "wide", "float"]
 _LARGEST_RESULT = 2**31 - 2**17
 # The 64-bit form multiplies by 16 bits.
 _LARGEST_SUM = {32: INT32_MAX, 64: 2**47}
+# Just under a whole step, and exact in float32 beside an 8-bit number.
+_NEARLY_ONE = 1 - 2**-8
 
 
 class Requantization(NamedTuple):
@@ -33,83 +40,127 @@ class Requantization(NamedTuple):
     dtype: np.dtype[Any]
     rounding: Rounding = "twice"
     sum_bits: int = 32
+    # Sums wrap around in their register, and that is no fault.
+    wraps: bool = False
 
 
 def requantizer(
     requantization: Requantization,
     bias: Array | None,
     repeats: int = 1,
-    largest_sums: Array | float = math.inf,
+    largest_sum: float = math.inf,
 ) -> Finish:
-    """Adds the bias to exact sums whose last axis is the channel, and makes stored values.
+    """Adds the bias to exact float sums whose last axis is the channel, and makes stored values.
 
-    If `largest_sums` leaves room for an overflow, it refuses the sums that one would spoil.
+    If `largest_sum` leaves room for an overflow, it refuses the sums that one would spoil.
     """
-    reals, zero_point, (low, high), dtype, rounding, sum_bits = requantization
-
-    def laid_out(constants: Array) -> Array:
-        return constants.reshape(()) if constants.size == 1 else np.tile(constants, repeats)
-
-    register: Any = np.int32 if sum_bits == 32 else np.int64
+    reals, zero_point, (low, high), dtype = requantization[:4]
     biases = np.zeros(1, np.int64) if bias is None else bias.reshape(-1).astype(np.int64)
     channels = max(reals.size, biases.size)
-    multipliers, shifts = fixed_point.quantize_multipliers(reals)
-    safe = np.minimum(_LARGEST_SUM[sum_bits], _LARGEST_RESULT / np.exp2(shifts))
-    may_overflow = not np.all(largest_sums + np.abs(biases.astype(np.float64)) <= safe)
-    reals, biases, safe = laid_out(reals), laid_out(biases), laid_out(safe)
-    offsets = biases.astype(register)
-    rescale = _rescaler(rounding, reals, laid_out(multipliers), laid_out(shifts), low < zero_point)
-    lowest, highest = np.int32(low - zero_point), np.int32(high - zero_point)
-    # Results wrap into the stored type, where adding the zero point brings them back.
-    stored_zero = np.array(zero_point).astype(dtype)
+    rescale = _rescaler(requantization)
+    exactly = functools.cache(lambda: _exact(requantization, rescale, biases, channels))
+    gains, nudges, swings = _as_floats(requantization, rescale)
+    safe = _LARGEST_RESULT / np.maximum(2 * gains, _LARGEST_RESULT / _largest_sum(requantization))
+    may_overflow = largest_sum + float(np.abs(biases).max()) > safe.min()
 
-    def checked(scaled: Array, totals: Array) -> Array:
-        """Real networks have dead channels that overflow to no effect, so only harm counts."""
-        overflows = np.abs(totals) > safe
-        if not overflows.any():
-            return scaled
-        scaled += np.int32(zero_point)
-        scaled.clip(low, high, out=scaled)
-        scaled -= np.int32(zero_point)
-        harmed = overflows & (np.abs(scaled - (totals * reals).clip(lowest, highest)) > 1.5)
-        if harmed.any():
-            total = totals[harmed][0]
-            cause = "" if abs(total) > _LARGEST_SUM[sum_bits] else " as it is rescaled"
-            raise UnsupportedError(
-                f"the sum {total:,.0f} overflows the runtime's integers{cause}, "
-                "which leaves its result undefined"
-            )
-        return scaled
+    real = np.dtype(np.float32 if dtype.itemsize == 1 else np.float64)
+    offsets = biases * gains + zero_point
+    # Five roundings spoil an estimate: of the sum, gain, product, offset and total.
+    doubt = (np.abs(offsets) + (max(-low, high) + 2)) * (2**-22 if real.itemsize == 4 else 2**-50)
+    constants = np.empty((3, channels), real)
+    constants[0], constants[1], constants[2] = gains, offsets + nudges + doubt, 2 * doubt + swings
+    gain, offset, band = in_runs(constants, repeats)
+    lowest, highest = np.array(low + _NEARLY_ONE, real), np.array(high + _NEARLY_ONE, real)
+    run = (-1, gain.size)
 
     def finish(sums: Array) -> Array:
-        runs = sums.reshape(-1, channels * repeats) if channels > 1 else sums
-        # Only float64 sums can exceed 32 bits, and C wraps those as integers do.
-        totals = (runs.astype(np.int64) if runs.dtype == np.float64 else runs).astype(register)
-        if bias is not None:
-            totals += offsets
-        scaled = rescale(totals).astype(np.int32)
+        # The highest that the runtime's number can be, before it is rounded down.
+        estimates = np.multiply(sums.reshape(run), gain, dtype=real)
+        estimates += offset
+        estimates.clip(lowest, highest, estimates)
+        floors = np.floor(estimates)
+        estimates -= floors
+        unsure = (estimates < band).ravel()
+        stored: Array = floors.astype(dtype).ravel()
         if may_overflow:
-            scaled = checked(scaled, np.add(runs, biases, dtype=np.float64))
-        stored: Array = scaled.clip(lowest, highest, out=scaled).astype(dtype)
-        stored += stored_zero
+            unsure |= (np.abs(sums.reshape(-1, channels) + biases) > safe).ravel()
+        (places,) = unsure.nonzero()
+        if places.size:
+            results = exactly()(sums.take(places), places % channels)
+            if may_overflow and not requantization.wraps:
+                _require_unharmed(requantization, results, sums, places, biases, safe)
+            stored[places] = results
         return stored.reshape(sums.shape)
 
     return finish
 
 
-def _rescaler(
-    rounding: Rounding, reals: Array, multipliers: Array, shifts: Array, negatives_matter: bool
-) -> Callable[[Array], Array]:
-    if rounding == "wide":
-        return lambda x: fixed_point.multiply_by_quantized_multiplier_64(x, multipliers, shifts)
-    if rounding == "float":
-        return lambda x: _truncated(fixed_point.round_half_away(x * reals))
-    return fixed_point.rescaler(
-        multipliers, shifts, single_rounding=rounding == "once", negatives_matter=negatives_matter
-    )
+def _largest_sum(requantization: Requantization) -> int:
+    return _LARGEST_SUM[requantization.sum_bits]
 
 
-def _truncated(values: Array) -> Array:
-    """As x86 converts to 32 bits: what does not fit becomes the lowest value."""
-    values[np.abs(values) > INT32_MAX] = INT32_MIN
-    return values
+def _rescaler(requantization: Requantization) -> Rescaler | None:
+    """None where the runtime multiplies in floats."""
+    if requantization.rounding == "float":
+        return None
+    multipliers, shifts = fixed_point.quantize_multipliers(requantization.multipliers)
+    if requantization.rounding == "wide":
+        return fixed_point.wide_rescaler(multipliers, shifts)
+    once = requantization.rounding == "once"
+    return fixed_point.rescaler(multipliers, shifts, single_rounding=once)
+
+
+def _as_floats(requantization: Requantization, rescale: Rescaler | None) -> tuple[Array, Any, Any]:
+    """The factor, what is added before rounding down, and how much less that is below zero."""
+    if rescale is None:
+        return np.minimum(requantization.multipliers, 2.0**32), 0.5, 0
+    unit = np.exp2(-rescale.right)
+    gains = np.minimum(rescale.factor * unit * np.exp2(rescale.left), 2.0**32)
+    is_clamped = requantization.bounds[0] >= requantization.zero_point
+    return gains, rescale.half * unit, 0 if is_clamped else rescale.below_zero * -unit
+
+
+def _exact(
+    requantization: Requantization, rescale: Rescaler | None, biases: Array, count: int
+) -> Callable[[Array, Array], Array]:
+    """The runtime's arithmetic, overflows included, on some sums and their channels."""
+    reals, zero_point, bounds = requantization[:3]
+    register = np.int32 if requantization.sum_bits == 32 else np.int64
+    table = np.empty((6 if rescale else 1, count), np.int64)
+    for row, values in zip(table, (biases, *(rescale or ()))):
+        row[:] = values
+    zero, low, high = (np.array(number, np.int32) for number in (zero_point, *bounds))
+
+    def exact(sums: Array, channels: Array) -> Array:
+        bias, *constants = table.take(channels, 1)
+        totals = (sums.astype(np.int64) + bias).astype(register)
+        if constants:
+            scaled = Rescaler(*constants)(totals)
+        else:
+            scaled = fixed_point.round_half_away(totals * reals.take(channels, mode="clip"))
+            # So x86 converts what does not fit.
+            scaled[np.abs(scaled) > INT32_MAX] = INT32_MIN
+        return (scaled.astype(np.int32) + zero).clip(low, high)
+
+    return exact
+
+
+def _require_unharmed(
+    requantization: Requantization,
+    results: Array,
+    sums: Array,
+    places: Array,
+    biases: Array,
+    safe: Array,
+) -> None:
+    """Real networks have dead channels that overflow to no effect, so only harm counts."""
+    reals, zero_point, bounds = requantization[:3]
+    bias, real, limit = (values[places % values.size] for values in (biases, reals, safe))
+    totals = sums.take(places) + bias.astype(np.float64)
+    errors = np.abs(results - (totals * real + zero_point).clip(*bounds))
+    for total in totals[(np.abs(totals) > limit) & (errors > 1.5)][:1]:
+        cause = "" if abs(total) > _largest_sum(requantization) else " as it is rescaled"
+        raise UndefinedResultError(
+            f"the sum {total:,.0f} overflows the runtime's integers{cause}, "
+            "which leaves its result undefined"
+        )

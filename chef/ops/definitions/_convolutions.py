@@ -8,39 +8,42 @@ from typing import Any
 from chef.arrays import Shape
 from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry, Window, place_window
+from chef.kernels.weighted.rescaling import Rounding
 from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definitions._codings import scale_count
-from chef.ops.definitions._demands import symmetric_int16
 from chef.ops.definitions._simple import require_rank, require_shape, require_type
-from chef.ops.definitions._weighted import Layout, Scheme, check_operands, usual_scheme
+from chef.ops.definitions._weighted import Layout, Parts, Scheme, check_operands, usual_rounding
 from chef.ops.definitions._weighted_demands import (
     Pairing,
+    Rule,
     bias_scale,
+    centered_int16,
     channel_scales,
     ignored_curve,
-    in_turn,
+    layer_check,
+    no_blocks,
     paired_types,
     symmetric_weights,
     workable_multipliers,
 )
 from chef.ops.node import Node, Spec
-from chef.ops.specification import QUANTIZED
-from chef.ops.support import Check, Objection, Support, misreads, refuses
+from chef.ops.specification import QUANTIZED, scale_and_zero_point
+from chef.ops.support import Objection, Support, misreads, refuses
 
 _LONGEST_STEP = 32767
+_STEPS = ("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor")
 _AXES = {"d": "depth", "h": "height", "w": "width"}
 
 
-def checked_operands(node: Node, layout: Layout, rank: int = 4) -> tuple[Spec, Spec]:
-    """The input and the filter."""
-    x, weights, _ = layout.operands(node)
-    require_rank(x, rank, rank)
-    require_rank(weights, rank, rank, "the filter")
-    if min(weights.shape) < 1:
-        raise InvalidError(f"its filter has the shape {list(weights.shape)}, which is empty")
-    check_operands(node, layout)
-    return x, weights
+def checked_parts(node: Node, layout: Layout, rank: int = 4) -> Parts:
+    parts = Parts(node, layout)
+    require_rank(parts.x, rank, rank)
+    require_rank(parts.weights, rank, rank, "the filter")
+    if min(parts.weights.shape) < 1:
+        raise InvalidError(f"its filter has the shape {list(parts.weights.shape)}, which is empty")
+    check_operands(parts)
+    return parts
 
 
 def windows(options: Mapping[str, Any], sizes: Sequence[int], taps: Sequence[int]) -> list[Window]:
@@ -75,58 +78,70 @@ def requested_shape(node: Node, x: Spec, channels: int) -> Shape:
     return shape
 
 
-def convolution_scheme(node: Node, layout: Layout) -> Scheme:
-    x, weights, _ = layout.operands(node)
-    simplest, transposed = x.type == "UINT8" and scale_count(weights) == 1, layout.input != 0
-    if node.arithmetic.rules == "circle":
-        in_float32 = transposed or not simplest
+def convolution_scheme(parts: Parts, asymmetric: bool = True) -> Scheme:
+    arithmetic = parts.node.arithmetic
+    simplest = parts.x.type == "UINT8" and scale_count(parts.weights) == 1
+    if arithmetic.is_format:
+        in_float32 = _is_transposed(parts) or not simplest
     else:
-        in_float32 = simplest and node.arithmetic.float32_multipliers
-    scheme = usual_scheme(node, layout)._replace(float32_product=in_float32)
-    if node.arithmetic.rules == "micro" and x.type == "INT16" and transposed:
-        return scheme._replace(rounding="wide", sum_bits=64)
-    return scheme
+        in_float32 = simplest and arithmetic.float32_multipliers
+    return Scheme(arithmetic.is_format, _rounding(parts), in_float32, asymmetric)
 
 
-def litert_support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Check) -> Support:
-    """What LiteRT asks of all planar convolutions, and then an operator's `own` checks."""
-
-    def check(node: Node) -> Iterator[Objection]:
-        x = node.input(layout.input)
-        if x.type == "UINT8":
-            yield from bias_scale(node, layout)
-        if 0 in x.shape[1:]:
-            yield refuses(node, "shape", f"takes no empty images, and these are {list(x.shape)}")
-        for problem in _long_steps(node):
-            yield refuses(node, "options", problem)
-
-    return _support(layout, pairings, check, symmetric_int16, *own)
+def _is_transposed(parts: Parts) -> bool:
+    return parts.layout.input != 0
 
 
-def micro_support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Check) -> Support:
-    return _support(
-        layout,
-        pairings,
-        lambda node: (misreads(node, problem) for problem in _long_steps(node)),
-        symmetric_weights(layout, ignored=QUANTIZED),
-        *own,
-    )
+def _rounding(parts: Parts) -> Rounding:
+    in_micro = parts.node.arithmetic.rules == "micro"
+    always_wide = in_micro and parts.x.type == "INT16" and _is_transposed(parts)
+    return "wide" if always_wide else usual_rounding(parts)
 
 
-def circle_support(layout: Layout, *own: Check) -> Support:
-    workable = workable_multipliers(lambda node: convolution_scheme(node, layout))
-    return Support(checks=[workable, *own])
+def litert_support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Rule) -> Support:
+    """What LiteRT asks of all planar convolutions, and then an operator's `own` rules."""
+    return _support(layout, pairings, _litert_demands, centered_int16, *own)
 
 
-def _support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Check) -> Support:
-    workable = workable_multipliers(lambda node: convolution_scheme(node, layout))
-    shared = paired_types(layout, pairings), channel_scales(layout), workable, ignored_curve
-    return Support(tuple(map(str, pairings)), [in_turn(*shared, *own)])
+def micro_support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Rule) -> Support:
+    return _support(layout, pairings, _micro_demands, symmetric_weights(ignored=QUANTIZED), *own)
 
 
-def _long_steps(node: Node) -> Iterator[str]:
-    for name, value in node.options.values().items():
-        if name.startswith(("stride", "dilation")) and value > _LONGEST_STEP:
+def circle_support(layout: Layout) -> Support:
+    return Support(checks=[layer_check(layout, workable_multipliers(_rounding))])
+
+
+def _support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Rule) -> Support:
+    shared = paired_types(pairings), channel_scales(), workable_multipliers(_rounding)
+    check = layer_check(layout, *shared, no_blocks, ignored_curve, *own)
+    return Support(tuple(map(str, pairings)), [check])
+
+
+def _litert_demands(parts: Parts) -> Iterator[Objection]:
+    if parts.x.type == "UINT8":
+        yield from bias_scale(parts)
+    yield from filled_images(parts)
+    for problem in _long_steps(parts):
+        yield refuses(parts.node, "options", problem)
+
+
+def filled_images(parts: Parts) -> Iterator[Objection]:
+    if 0 in (shape := parts.x.shape)[1:]:
+        yield refuses(parts.node, "shape", f"takes no empty images, and these are {list(shape)}")
+
+
+def _micro_demands(parts: Parts) -> Iterator[Objection]:
+    for problem in _long_steps(parts):
+        yield misreads(parts.node, problem)
+    if parts.x.type == "INT16":
+        for name, spec in (("input", parts.x), ("output", parts.node.output())):
+            if zero := scale_and_zero_point(spec)[1]:
+                yield misreads(parts.node, f"assumes the zero point 0 for its {name}, not {zero}")
+
+
+def _long_steps(parts: Parts) -> Iterator[str]:
+    for name in _STEPS:
+        if (value := parts.options.get(name, 1)) > _LONGEST_STEP:
             yield f"holds {name} in 16 bits, so it may be {_LONGEST_STEP} at most, not {value}"
 
 

@@ -11,12 +11,14 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
 from chef.kernels.numerics.fixed_point import quantize_multipliers
 from chef.kernels.weighted import layers
-from chef.kernels.weighted.products import Contraction, Finish
+from chef.kernels.weighted.products import Contraction
 from chef.kernels.weighted.rescaling import Requantization, Rounding
 from chef.model.dtypes import TypeName, is_float
 from chef.ops.definitions._codings import (
     along,
+    blocks_of,
     is_asymmetric,
+    is_blockwise,
     per_tensor,
     scale_count,
     scales_of,
@@ -26,7 +28,6 @@ from chef.ops.definitions._codings import (
 from chef.ops.definitions._simple import dtype
 from chef.ops.node import Node, Spec
 from chef.ops.specification import QUANTIZED, Quantizing
-from chef.ops.support import Kernel
 
 Built = TypeVar("Built")
 Builder = Callable[[Array, Array | None], layers.Layer]
@@ -47,22 +48,42 @@ class Layout(NamedTuple):
     bias: int = 2
     axis: int = 0
 
-    def operands(self, node: Node) -> tuple[Spec, Spec, Spec | None]:
-        return node.input(self.input), node.input(self.weights), node.optional_input(self.bias)
-
 
 PLAIN = Layout()
+
+
+class Parts:
+    """One layer's operands and options, looked up once."""
+
+    __slots__ = ("bias", "layout", "node", "options", "weights", "x")
+
+    def __init__(self, node: Node, layout: Layout = PLAIN) -> None:
+        self.node, self.layout = node, layout
+        self.x, self.weights = node.input(layout.input), node.input(layout.weights)
+        self.bias = node.optional_input(layout.bias)
+        self.options: Mapping[str, Any] = {} if node.operator.is_custom else node.options.values()
+
+    @property
+    def types(self) -> str:
+        """Those of the input and the weights, such as "FLOAT32 INT8"."""
+        return f"{self.x.type} {self.weights.type}"
+
+    @property
+    def activation(self) -> str | int:
+        found: str | int = self.options.get("fused_activation_function", "NONE")
+        return found
+
+    @property
+    def states_bias_type(self) -> bool:
+        return self.types == "INT16 INT8" and self.options["quantized_bias_type"] != "FLOAT32"
 
 
 class Scheme(NamedTuple):
     """Where one layer's arithmetic departs from another's."""
 
-    layout: Layout
-    activation: str | int = "NONE"
     applies_curves: bool = False
     # For integer inputs.
     rounding: Rounding = "twice"
-    sum_bits: int = 32
     # The scales of the input and the weights are multiplied in float32.
     float32_product: bool = False
     # For float inputs with integer weights.
@@ -70,28 +91,20 @@ class Scheme(NamedTuple):
     sample_axes: tuple[int, ...] = (1, 2, 3)
 
 
-def usual_scheme(node: Node, layout: Layout) -> Scheme:
+def sums_widely(parts: Parts) -> bool:
     """16-bit inputs are summed in 64 bits, unless the bias, or the type stated for it, has 32."""
-    (x, weights, bias), options = layout.operands(node), node.options.values()
-    bias_type = options.get("quantized_bias_type") if bias is None else bias.type
-    scheme = Scheme(
-        layout,
-        options.get("fused_activation_function", "NONE"),
-        applies_curves=node.arithmetic.rules == "circle",
-        rounding=narrow_rounding(node),
-    )
-    if "INT16" in (x.type, weights.type) and (bias_type != "INT32" or weights.type == "INT16"):
-        return scheme._replace(rounding="wide", sum_bits=64)
-    return scheme
+    if parts.weights.type == "INT16":
+        return True
+    bias_type = parts.options.get("quantized_bias_type") if parts.bias is None else parts.bias.type
+    return parts.x.type == "INT16" and bias_type != "INT32"
+
+
+def usual_rounding(parts: Parts) -> Rounding:
+    return "wide" if sums_widely(parts) else narrow_rounding(parts.node)
 
 
 def narrow_rounding(node: Node) -> Rounding:
     return "once" if node.arithmetic.single_rounding else "twice"
-
-
-def form(node: Node, layout: Layout = PLAIN) -> str:
-    """The types of the input and the weights, such as "FLOAT32 INT8"."""
-    return f"{node.input(layout.input).type} {node.input(layout.weights).type}"
 
 
 def is_per_channel(spec: Spec, axis: int) -> bool:
@@ -99,16 +112,11 @@ def is_per_channel(spec: Spec, axis: int) -> bool:
     return spec.shape[axis : axis + 1] == (scale_count(spec),)
 
 
-def states_bias_type(node: Node, layout: Layout = PLAIN) -> bool:
-    return form(node, layout) == "INT16 INT8" and node.options.quantized_bias_type != "FLOAT32"
-
-
-def check_operands(node: Node, layout: Layout) -> None:
+def check_operands(parts: Parts) -> None:
     """The weights and the bias suit the input, and each other."""
-    x, weights, bias = layout.operands(node)
-    channels = weights.shape[layout.axis]
-    if not node.operator.is_custom:
-        real_bounds(node.options.values().get("fused_activation_function", "NONE"))
+    x, weights, bias, axis = parts.x, parts.weights, parts.bias, parts.layout.axis
+    channels = weights.shape[axis]
+    real_bounds(parts.activation)
     if bias is not None and math.prod(bias.shape) != channels:
         problem = f"its bias has {math.prod(bias.shape)} values for {channels} output channels"
         raise InvalidError(problem)
@@ -120,8 +128,8 @@ def check_operands(node: Node, layout: Layout) -> None:
             raise InvalidError(problem, "type-mismatch")
         scales_of(x, "input")
     is_quantized = x.type in (*FLOATS, *QUANTIZED) and weights.type in INTEGER_WEIGHTS
-    if is_quantized and (weights.quant is None or weights.quant.details is None):
-        scales_of(weights, "weight tensor", layout.axis)
+    if is_quantized and not is_blockwise(weights):
+        scales_of(weights, "weight tensor", axis)
 
 
 def when_constant(
@@ -157,101 +165,100 @@ def signed(weights: Array) -> Array:
     return weights.view(np.int8)
 
 
-def weighted_kernel(node: Node, scheme: Scheme, contraction: Contraction) -> Kernel:
+def weighted_kernel(parts: Parts, scheme: Scheme, contraction: Contraction) -> Callable[..., Array]:
     """The kernel of an operator with an input, weights and perhaps a bias."""
-    layout = scheme.layout
-    choose = _float_builder if node.input(layout.input).type in FLOATS else _integer_builder
-    return layer_kernel(node, layout, choose(node, scheme, contraction))
+    choose = _float_builder if parts.x.type in FLOATS else _integer_builder
+    return layer_kernel(parts, choose(parts, scheme, contraction))
 
 
-def layer_kernel(node: Node, layout: Layout, build: Builder) -> Kernel:
+def layer_kernel(parts: Parts, build: Builder) -> Callable[..., Array]:
     """Float16 is computed in float32, and rounded once."""
-    layer, main = when_constant(node, (layout.weights, layout.bias), build), layout.input
-    if node.input(main).type == "FLOAT16":
+    main, weights, bias, _ = parts.layout
+    layer = when_constant(parts.node, (weights, bias), build)
+    if parts.x.type == "FLOAT16":
         return lambda *values: layer(values)(values[main].astype(np.float32)).astype(np.float16)
     return lambda *values: layer(values)(values[main])
 
 
-def float_activation(scheme: Scheme) -> Finish:
-    if scheme.applies_curves and scheme.activation in CURVES:
-        return layers.vector_activation(scheme.activation)
-    return layers.clamp(*float_bounds(scheme.activation))
+def _float_builder(parts: Parts, scheme: Scheme, contraction: Contraction) -> Builder:
+    spec, (_, at_weights, at_bias, axis) = parts.weights, parts.layout
+    require_kernel_types(parts.node, {at_weights: (*FLOATS, *INTEGER_WEIGHTS), at_bias: FLOATS})
+    if scheme.applies_curves and parts.activation in CURVES:
+        activate = layers.vector_activation(parts.activation)
+    else:
+        activate = layers.clamp(*float_bounds(parts.activation))
 
+    def in_floats(real: Callable[[Array], Array]) -> Builder:
+        return lambda weights, bias: layers.float_layer(contraction, real(weights), bias, activate)
 
-def _float_builder(node: Node, scheme: Scheme, contraction: Contraction) -> Builder:
-    layout, activate = scheme.layout, float_activation(scheme)
-    require_kernel_types(node, {layout.weights: (*FLOATS, *INTEGER_WEIGHTS), layout.bias: FLOATS})
-    spec = node.input(layout.weights)
-    if spec.type in FLOATS:
-        return lambda weights, bias: layers.float_layer(
-            contraction, weights.astype(np.float32, copy=False), bias, activate
-        )
-    scales = weight_scales(spec, layout.axis)
-    if _is_hybrid(node, spec):
+    def hybrid(factors: Callable[[Array], Array], scales: Array, asymmetric: bool) -> Builder:
+        axes = scheme.sample_axes
         return lambda weights, bias: layers.hybrid_layer(
-            contraction,
-            signed(weights),
-            scales,
-            bias,
-            activate,
-            asymmetric=scheme.asymmetric,
-            sample_axes=scheme.sample_axes,
+            contraction, factors(weights), scales, bias, activate, asymmetric, axes
         )
-    zero_points = zero_points_of(spec, "weight tensor", layout.axis)
-    factors = along(scales, spec, layout.axis)
-    return lambda weights, bias: layers.float_layer(
-        contraction, (weights.astype(np.float32) - zero_points) * factors, bias, activate
-    )
+
+    if spec.type in FLOATS:
+        return in_floats(lambda weights: weights.astype(np.float32, copy=False))
+    if is_blockwise(spec):
+        blocks = blocks_of(spec, parts.node.graph, "weight tensor")
+        if parts.node.arithmetic.is_format:
+            return in_floats(blocks.real)
+        return hybrid(blocks.real, np.ones((), np.float32), True)
+    scales = weight_scales(spec, axis)
+    if _is_hybrid(parts):
+        # XNNPACK, which alone takes float16, always quantizes asymmetrically.
+        return hybrid(signed, scales, scheme.asymmetric or parts.x.type == "FLOAT16")
+    factors, zero_points = along(scales, spec, axis), zero_points_of(spec, "weight tensor", axis)
+    return in_floats(lambda weights: (weights.astype(np.float32) - zero_points) * factors)
 
 
-def _is_hybrid(node: Node, weights: Spec) -> bool:
+def _is_hybrid(parts: Parts) -> bool:
     """Whether a float input is quantized to meet its weights, and not they dequantized."""
-    narrow = () if node.arithmetic.rules == "circle" else ("INT4", "INT2")
-    return weights.type in ("INT8", "UINT8", *narrow) and not is_asymmetric(weights)
+    narrow = () if parts.node.arithmetic.is_format else ("INT4", "INT2")
+    return parts.weights.type in ("INT8", "UINT8", *narrow) and not is_asymmetric(parts.weights)
 
 
-def _integer_builder(node: Node, scheme: Scheme, contraction: Contraction) -> Builder:
-    layout = scheme.layout
-    biases = ("INT32", "INT64", "INT16")
-    require_kernel_types(node, {layout.weights: INTEGER_WEIGHTS, layout.bias: biases})
-    if scheme.applies_curves and scheme.activation in CURVES:
-        raise UnsupportedError(f"no kernel fuses {scheme.activation} into an integer layer")
-    x, spec, _ = layout.operands(node)
-    zero_points = per_tensor(x, "input")[1], zero_points_of(spec, "weight tensor", layout.axis)
-    rescaling = requantization(node, scheme)
+def _integer_builder(parts: Parts, scheme: Scheme, contraction: Contraction) -> Builder:
+    _, at_weights, at_bias, axis = parts.layout
+    types = {at_weights: INTEGER_WEIGHTS, at_bias: ("INT32", "INT64", "INT16")}
+    require_kernel_types(parts.node, types)
+    if scheme.applies_curves and parts.activation in CURVES:
+        raise UnsupportedError(f"no kernel fuses {parts.activation} into an integer layer")
+    x, rescaling = parts.x, requantization(parts, scheme)
+    zero_points = per_tensor(x, "input")[1], zero_points_of(parts.weights, "weight tensor", axis)
     return lambda weights, bias: layers.integer_layer(
         contraction, weights, bias, rescaling, input_dtype=dtype(x), zero_points=zero_points
     )
 
 
-def requantization(node: Node, scheme: Scheme) -> Requantization:
-    (x, weights, _), output = scheme.layout.operands(node), node.output()
-    output_scale, zero_point = per_tensor(output, "output")
-    scales = weight_scales(weights, scheme.layout.axis)
-    exactly = np.float32 if scheme.float32_product else np.float64
-    products = np.multiply(scales, per_tensor(x, "input")[0], dtype=exactly)
+def requantization(parts: Parts, scheme: Scheme) -> Requantization:
+    output = parts.node.output()
+    (output_scale, zero_point), stored = per_tensor(output, "output"), dtype(output)
+    scales = weight_scales(parts.weights, parts.layout.axis)
+    exactly: Any = np.float32 if scheme.float32_product else np.float64
+    products = scales.astype(exactly) * exactly(per_tensor(parts.x, "input")[0])
     return Requantization(
-        products.astype(np.float64) / output_scale,
+        products.astype(np.float64, copy=False) / output_scale,
         zero_point,
-        quantized_bounds(scheme.activation, dtype(output), output_scale, zero_point),
-        dtype(output),
+        quantized_bounds(parts.activation, stored, output_scale, zero_point),
+        stored,
         scheme.rounding,
-        scheme.sum_bits,
+        64 if scheme.rounding == "wide" or sums_widely(parts) else 32,
     )
 
 
-def layer_numbers(node: Node, scheme: Scheme) -> dict[str, Any]:
+def layer_numbers(parts: Parts, scheme: Scheme) -> dict[str, Any]:
     """The `kernel_numbers` of any layer. Offsets are added, and a positive shift is to the left."""
-    x, weights, _ = scheme.layout.operands(node)
-    if x.type in FLOATS:
-        return dict(zip(("activation_min", "activation_max"), float_bounds(scheme.activation)))
-    rescaling, channels = requantization(node, scheme), weights.shape[scheme.layout.axis]
+    if parts.x.type in FLOATS:
+        return dict(zip(("activation_min", "activation_max"), float_bounds(parts.activation)))
+    weights, rescaling = parts.weights, requantization(parts, scheme)
+    channels = weights.shape[parts.layout.axis]
     multipliers, shifts = quantize_multipliers(np.resize(rescaling.multipliers, channels))
     offsets = [-int(zero) for zero in zero_points_of(weights, "weight tensor").flat]
     return {
         "activation_min": rescaling.bounds[0],
         "activation_max": rescaling.bounds[1],
-        "input_offset": -per_tensor(x, "input")[1],
+        "input_offset": -per_tensor(parts.x, "input")[1],
         # Only Circle has a zero point for each channel.
         "filter_offset": offsets if len(set(offsets)) > 1 else offsets[0],
         "output_offset": rescaling.zero_point,

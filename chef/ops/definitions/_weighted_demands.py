@@ -1,14 +1,23 @@
 """What runtimes and the quantization specification ask of a layer's weights and bias."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.numerics.activation import quantized_bounds
+from chef.kernels.weighted.rescaling import Rounding
 from chef.model.dtypes import TypeName
-from chef.ops.definitions._codings import is_asymmetric, scale_count
-from chef.ops.definitions._weighted import CURVES, INTEGER_WEIGHTS, Layout, Scheme, requantization
+from chef.ops.definitions._codings import (
+    is_asymmetric,
+    is_blockwise,
+    per_tensor,
+    scale_count,
+    weight_scales,
+)
+from chef.ops.definitions._simple import dtype
+from chef.ops.definitions._weighted import CURVES, FLOATS, INTEGER_WEIGHTS, Layout, Parts
 from chef.ops.node import Node, Spec
 from chef.ops.specification import QUANTIZED, scale_and_zero_point
 from chef.ops.support import MISREAD, REFUSALS, Check, Objection, advice, misreads, refuses
@@ -20,61 +29,65 @@ _BIAS_SCALE_SHARE = 0.01
 _LARGEST_MULTIPLIER = {"twice": 2**30, "once": 2**30, "wide": 2**14, "float": np.inf}
 
 
-def in_turn(*checks: Check) -> Check:
-    """A runtime misreads nothing in an operator that it refuses, so that one still has a result."""
+UNCHECKED = (*FLOATS, *INTEGER_WEIGHTS, "INT32", "INT64")
 
+Rule = Callable[[Parts], Iterable[Objection]]
+
+
+def layer_check(layout: Layout, *rules: Rule) -> Check:
     def check(node: Node) -> list[Objection]:
-        found = [objection for check in checks for objection in check(node)]
-        refused = any(objection.code in REFUSALS for objection in found)
-        return [objection for objection in found if not (refused and objection.code == MISREAD)]
+        parts = Parts(node, layout)
+        return unless_refused([objection for rule in rules for objection in rule(parts)])
 
     return check
+
+
+def unless_refused(found: list[Objection]) -> list[Objection]:
+    """A runtime misreads nothing in an operator that it refuses, so that one still has a result."""
+    refused = any(objection.code in REFUSALS for objection in found)
+    return [objection for objection in found if not (refused and objection.code == MISREAD)]
 
 
 class Pairing(NamedTuple):
     """The weights and biases that go with one type of input.
 
-    Where a runtime does not check a type, it reads any other as the first of these.
+    The runtime refuses other types, but for those that it reads as if they were the first.
     """
 
     weights: tuple[str, ...]
     biases: tuple[str, ...] = ()
-    checks_weights: bool = True
-    checks_bias: bool = True
+    misread_weights: tuple[str, ...] = ()
+    misread_biases: tuple[str, ...] = ()
 
 
-def paired_types(layout: Layout, pairings: Mapping[TypeName, Pairing]) -> Check:
-    def check(node: Node) -> Iterator[Objection]:
-        x, weights, bias = layout.operands(node)
+def paired_types(pairings: Mapping[TypeName, Pairing]) -> Rule:
+    def rule(parts: Parts) -> Iterator[Objection]:
+        node, x = parts.node, parts.x
         if (pairing := pairings.get(x.type)) is None:
             return
-        for name, spec, types, checked in (
-            ("weights", weights, pairing.weights, pairing.checks_weights),
-            ("a bias", bias, pairing.biases, pairing.checks_bias),
+        for name, spec, types, misread in (
+            ("weights", parts.weights, pairing.weights, pairing.misread_weights),
+            ("a bias", parts.bias, pairing.biases, pairing.misread_biases),
         ):
             if spec is not None and spec.type not in types:
-                rule = f"takes {name} of {' or '.join(types)} for an input of {x.type}"
-                if checked:
-                    yield refuses(node, "type", f"{rule}, not {spec.type}")
+                taken = f"takes {name} of {' or '.join(types)} for an input of {x.type}"
+                if spec.type not in misread:
+                    yield refuses(node, "type", f"{taken}, not {spec.type}")
                 else:
-                    yield misreads(node, f"{rule}, and reads {spec.type} as {types[0]}")
+                    yield misreads(node, f"{taken}, and reads {spec.type} as {types[0]}")
 
-    return check
+    return rule
 
 
-def symmetric_weights(
-    layout: Layout, refused: tuple[str, ...] = (), ignored: tuple[str, ...] = ()
-) -> Check:
+def symmetric_weights(refused: tuple[str, ...] = (), ignored: tuple[str, ...] = ()) -> Rule:
     """By the type of the input, the runtime refuses a zero point of the weights, or ignores it."""
 
-    def check(node: Node) -> Iterator[Objection]:
-        x, weights, _ = layout.operands(node)
-        if x.type in refused:
-            yield from asymmetry(node, weights, refused=True)
-        elif x.type in ignored:
-            yield from asymmetry(node, weights, refused=False)
+    def rule(parts: Parts) -> Iterable[Objection]:
+        if parts.x.type in refused or parts.x.type in ignored:
+            return asymmetry(parts.node, parts.weights, refused=parts.x.type in refused)
+        return ()
 
-    return check
+    return rule
 
 
 def asymmetry(node: Node, weights: Spec, *, refused: bool) -> Iterator[Objection]:
@@ -86,85 +99,110 @@ def asymmetry(node: Node, weights: Spec, *, refused: bool) -> Iterator[Objection
             yield misreads(node, f"ignores the zero point {found} of the weights; it must be 0")
 
 
-def symmetric_bias(layout: Layout, types: tuple[str, ...] = QUANTIZED) -> Check:
-    def check(node: Node) -> Iterator[Objection]:
-        x, _, bias = layout.operands(node)
-        if bias and x.type in types and (zero_point := scale_and_zero_point(bias)[1]):
-            rule = f"needs a bias with the zero point 0, not {zero_point}"
-            yield refuses(node, "quantization", rule)
+def symmetric_bias(types: tuple[str, ...] = QUANTIZED) -> Rule:
+    def rule(parts: Parts) -> Iterator[Objection]:
+        if parts.bias and parts.x.type in types and (zero := scale_and_zero_point(parts.bias)[1]):
+            problem = f"needs a bias with the zero point 0, not {zero}"
+            yield refuses(parts.node, "quantization", problem)
 
-    return check
-
-
-def stated_bias_type(layout: Layout) -> Check:
-    def check(node: Node) -> Iterator[Objection]:
-        (x, _, bias), stated = layout.operands(node), node.options.quantized_bias_type
-        fitting = ("INT32", "INT64") if bias is None else (str(bias.type),)
-        if x.type == "INT16" and stated not in ("FLOAT32", *fitting):
-            rule = f"needs quantized_bias_type unset or {' or '.join(fitting)}, not {stated}"
-            yield refuses(node, "options", rule)
-
-    return check
+    return rule
 
 
-def bias_scale(node: Node, layout: Layout) -> Iterator[Objection]:
+def centered_int16(parts: Parts) -> Iterator[Objection]:
+    if parts.x.type == parts.node.output().type == "INT16":
+        for name, spec in (("input", parts.x), ("output", parts.node.output())):
+            if zero_point := scale_and_zero_point(spec)[1]:
+                problem = f"needs the zero point 0 for INT16, but its {name} has {zero_point}"
+                yield refuses(parts.node, "quantization", problem)
+
+
+def stated_bias_type(parts: Parts) -> Iterator[Objection]:
+    if parts.x.type != "INT16":
+        return
+    node, bias, stated = parts.node, parts.bias, parts.options["quantized_bias_type"]
+    fitting = ("INT32", "INT64") if bias is None else (str(bias.type),)
+    if stated not in ("FLOAT32", *fitting):
+        rule = f"needs quantized_bias_type unset or {' or '.join(fitting)}, not {stated}"
+        yield refuses(node, "options", rule)
+    elif node.arithmetic.trusts_layers and stated == "FLOAT32":
+        for name, needed in implied_bias_type(parts).items():
+            yield misreads(node, f"takes its bias for another type unless {name} is {needed}")
+
+
+def implied_bias_type(parts: Parts) -> dict[str, TypeName]:
+    """Converters state it where it is not the usual one for the weights."""
+    unusual = "INT64" if parts.weights.type == "INT16" else "INT32"
+    needed = parts.x.type == "INT16" and parts.bias is not None and parts.bias.type == unusual
+    return {"quantized_bias_type": unusual} if needed else {}
+
+
+def bias_scale(parts: Parts) -> Iterator[Objection]:
     """For the kernels that work with one multiplier."""
-    x, weights, bias = layout.operands(node)
+    x, weights, bias = parts.x, parts.weights, parts.bias
     if bias is None or x.type not in QUANTIZED or scale_count(weights) != 1:
         return
     wanted = scale_and_zero_point(x)[0] * scale_and_zero_point(weights)[0]
-    found, step = scale_and_zero_point(bias)[0], scale_and_zero_point(node.output())[0]
+    found, step = scale_and_zero_point(bias)[0], scale_and_zero_point(parts.node.output())[0]
     if step > 0 and not abs(found - wanted) <= _BIAS_SCALE_STEPS * step:
         rule = f"needs the input's scale times the weights' as the bias's, {wanted:.9g}"
-        yield refuses(node, "quantization", f"{rule}, not {f'{found:.9g}' if found else 'none'}")
+        stated = f"{found:.9g}" if found else "none"
+        yield refuses(parts.node, "quantization", f"{rule}, not {stated}")
 
 
-def channel_scales(layout: Layout, weight_types: tuple[str, ...] = ("INT8", "INT4")) -> Check:
+def channel_scales(weight_types: tuple[str, ...] = ("INT8", "INT4")) -> Rule:
     """Integer layers take a scale for each channel only with signed types."""
 
-    def check(node: Node) -> Iterator[Objection]:
-        (x, weights, _), count = layout.operands(node), scale_count(node.input(layout.weights))
+    def rule(parts: Parts) -> Iterator[Objection]:
+        x, weights, count = parts.x, parts.weights, scale_count(parts.weights)
         fits = x.type != "UINT8" and weights.type in weight_types
         if x.type in QUANTIZED and count > 1 and not fits:
-            rule = f"takes one scale for {weights.type} weights with an input of {x.type}"
-            yield refuses(node, "quantization", f"{rule}, not {count}")
+            taken = f"takes one scale for {weights.type} weights with an input of {x.type}"
+            yield refuses(parts.node, "quantization", f"{taken}, not {count}")
 
-    return check
+    return rule
 
 
-def workable_multipliers(scheme_of: Callable[[Node], Scheme]) -> Check:
+def no_blocks(parts: Parts) -> Iterator[Objection]:
+    if is_blockwise(parts.weights):
+        yield refuses(parts.node, "quantization", "takes no blockwise weights in this operator")
+
+
+def workable_multipliers(rounding_of: Callable[[Parts], Rounding]) -> Rule:
     """Also raises InvalidError where the scales give no multiplier or activation range at all."""
 
-    def check(node: Node) -> Iterator[Objection]:
-        scheme = scheme_of(node)
-        x, weights, _ = scheme.layout.operands(node)
-        if x.type in QUANTIZED and node.output().type in QUANTIZED and scale_count(weights):
-            largest = requantization(node, scheme).multipliers.max()
-            if largest >= (limit := _LARGEST_MULTIPLIER[scheme.rounding]):
-                found = f"the input's scale times the weights' is {largest:.3g} times the output's"
-                yield misreads(node, f"cannot rescale by {limit:,} or more, but {found}")
+    def rule(parts: Parts) -> Iterator[Objection]:
+        output = parts.node.output()
+        if parts.x.type in QUANTIZED and output.type in QUANTIZED and scale_count(parts.weights):
+            step, zero_point = per_tensor(output, "output")
+            quantized_bounds(parts.activation, dtype(output), step, zero_point)
+            scales = weight_scales(parts.weights, parts.layout.axis)
+            largest = scales.item(scales.argmax()) * per_tensor(parts.x, "input")[0] / step
+            if largest >= _LARGEST_MULTIPLIER["wide"]:
+                yield from _too_large(parts.node, largest, rounding_of(parts))
 
-    return check
+    return rule
 
 
-def layer_advice(layout: Layout) -> Check:
+def _too_large(node: Node, multiplier: float, rounding: Rounding) -> Iterator[Objection]:
+    if multiplier >= (limit := _LARGEST_MULTIPLIER[rounding]):
+        found = f"the input's scale times the weights' is {multiplier:.3g} times the output's"
+        yield misreads(node, f"cannot rescale by {limit:,} or more, but {found}")
+
+
+def layer_advice(parts: Parts) -> Iterator[Objection]:
     """CPU kernels pass over these, but XNNPACK and others then leave the layer to them."""
-
-    def check(node: Node) -> Iterator[Objection]:
-        x, weights, bias = layout.operands(node)
-        if weights.type not in INTEGER_WEIGHTS or weights.quant is None:
-            return
-        axis, count = weights.quant.quantized_dimension, scale_count(weights)
-        if count > 1 and axis != layout.axis:
-            found = f"its weights have the quantized_dimension {axis}"
-            yield advice(f"{found}, but are scaled by output channel, along {layout.axis}")
-        if weights.type != "UINT8" and is_asymmetric(weights) and node.arithmetic.rules != "circle":
-            found = f"its weights have the zero point {_a_zero_point(weights)}"
-            yield advice(f"{found}; the specification asks for 0")
-        if bias is not None and x.type in QUANTIZED and count:
-            yield from _bias_advice(bias, weights.quant.scale * scale_and_zero_point(x)[0])
-
-    return check
+    x, weights, bias = parts.x, parts.weights, parts.bias
+    if weights.type not in INTEGER_WEIGHTS or weights.quant is None:
+        return
+    axis, count = weights.quant.quantized_dimension, scale_count(weights)
+    if count > 1 and axis != parts.layout.axis:
+        found = f"its weights have the quantized_dimension {axis}"
+        yield advice(f"{found}, but are scaled by output channel, along {parts.layout.axis}")
+    if weights.type != "UINT8" and is_asymmetric(weights) and not parts.node.arithmetic.is_format:
+        found = f"its weights have the zero point {_a_zero_point(weights)}"
+        yield advice(f"{found}; the specification asks for 0")
+    if bias is not None and x.type in QUANTIZED and count:
+        yield from _bias_advice(bias, weights.quant.scale * scale_and_zero_point(x)[0])
 
 
 def _bias_advice(bias: Spec, wanted: Array) -> Iterator[Objection]:
@@ -183,9 +221,9 @@ def _bias_advice(bias: Spec, wanted: Array) -> Iterator[Objection]:
             yield advice(f"its bias has the zero point {_a_zero_point(bias)}, which is ignored")
 
 
-def ignored_curve(node: Node) -> Iterator[Objection]:
-    if (activation := node.options.fused_activation_function) in CURVES:
-        problem = f"{node.arithmetic.title} ignores its fused {activation}"
+def ignored_curve(parts: Parts) -> Iterator[Objection]:
+    if parts.activation in CURVES:
+        problem = f"{parts.node.arithmetic.title} ignores its fused {parts.activation}"
         yield advice(f"{problem}; use an operator of its own", "ignored-option")
 
 

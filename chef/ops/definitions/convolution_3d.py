@@ -8,18 +8,20 @@ from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.weighted import products
 from chef.ops.definition import Definition
 from chef.ops.definitions._convolutions import (
-    checked_operands,
+    checked_parts,
     draw_transposed_windows,
     draw_windows,
+    filled_images,
     for_each_cell,
     requested_shape,
     windows,
 )
 from chef.ops.definitions._simple import FLOAT
-from chef.ops.definitions._weighted import Layout, Scheme, usual_scheme, weighted_kernel
+from chef.ops.definitions._weighted import Layout, Parts, Scheme, weighted_kernel
 from chef.ops.definitions._weighted_demands import (
     Pairing,
     ignored_curve,
+    layer_check,
     paired_types,
 )
 from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
@@ -29,11 +31,14 @@ from chef.ops.support import Kernel, Support
 
 _FORWARD = Layout(axis=4)
 _TRANSPOSED = Layout(input=2, bias=3, axis=3)
+_SCHEME = Scheme(sample_axes=(1, 2, 3, 4))
+_TYPES = paired_types({"FLOAT32": Pairing(FLOAT, FLOAT)})
 
 
 def _checked(node: Node, layout: Layout) -> tuple[Spec, int]:
     """The input, and the number of output channels."""
-    x, weights = checked_operands(node, layout, 5)
+    parts = checked_parts(node, layout, 5)
+    x, weights = parts.x, parts.weights
     depth = weights.shape[7 - layout.axis]
     if x.shape[4] != depth:
         raise InvalidError(f"its input has {x.shape[4]} channels, its filter {depth}")
@@ -63,7 +68,7 @@ def _prepare_forward(node: Node) -> Kernel:
     depth, rows, columns = _windows(node, node.input(0).shape)
     planes = Geometry(1, rows, columns, node.output().shape[4])
     contraction = products.volume_convolution(depth, planes)
-    return weighted_kernel(node, _scheme(node, _FORWARD), contraction)
+    return weighted_kernel(Parts(node, _FORWARD), _SCHEME, contraction)
 
 
 def _prepare_transposed(node: Node) -> Kernel:
@@ -71,15 +76,7 @@ def _prepare_transposed(node: Node) -> Kernel:
     depth, rows, columns = _windows(node, shape)
     planes = Geometry(1, rows, columns, shape[4])
     contraction = products.transposed_volume_convolution(depth, planes)
-    return weighted_kernel(node, _scheme(node, _TRANSPOSED), contraction)
-
-
-def _scheme(node: Node, layout: Layout) -> Scheme:
-    return usual_scheme(node, layout)._replace(sample_axes=(1, 2, 3, 4))
-
-
-def _litert(layout: Layout) -> Support:
-    return Support(checks=[paired_types(layout, {"FLOAT32": Pairing(FLOAT, FLOAT)}), ignored_curve])
+    return weighted_kernel(Parts(node, _TRANSPOSED), _SCHEME, contraction)
 
 
 @ranked(5, 5)
@@ -104,7 +101,7 @@ DEFINITIONS = [
         FLOAT,
         (INPUT, learned("filter", 4), BIAS),
         draw=_draw_forward,
-        litert=_litert(_FORWARD),
+        litert=Support(checks=[layer_check(_FORWARD, _TYPES, ignored_curve, filled_images)]),
         multiply_adds=for_each_cell(Node.output),
         scratch=20,
     ),
@@ -116,7 +113,7 @@ DEFINITIONS = [
         (Operand("output size", Role.SHAPE), learned("filter", 3), INPUT, BIAS),
         main_input=2,
         draw=_draw_transposed,
-        litert=_litert(_TRANSPOSED),
+        litert=Support(checks=[layer_check(_TRANSPOSED, _TYPES, ignored_curve)]),
         multiply_adds=for_each_cell(lambda node: node.input(2)),
         scratch=20,
     ),

@@ -1,39 +1,46 @@
 """FULLY_CONNECTED."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from random import Random
 
 import numpy as np
 
+from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.rescaling import Rounding
+from chef.model import Sparsity
+from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._codings import scale_count
-from chef.ops.definitions._simple import FLOAT, declared_type, require_rank
+from chef.ops.definitions._codings import blocks_of, is_blockwise, scale_count
+from chef.ops.definitions._simple import FLOAT, declared_type, require, require_rank
 from chef.ops.definitions._weighted import (
     CURVES,
     PLAIN,
     TYPES,
     WEIGHTED,
+    Parts,
     Scheme,
     check_operands,
-    form,
     is_per_channel,
     layer_numbers,
-    states_bias_type,
-    usual_scheme,
+    usual_rounding,
     weighted_kernel,
 )
 from chef.ops.definitions._weighted_demands import (
+    UNCHECKED,
     Pairing,
     asymmetry,
     bias_scale,
+    centered_int16,
     channel_scales,
     ignored_curve,
-    in_turn,
+    implied_bias_type,
     layer_advice,
+    layer_check,
+    no_blocks,
     paired_types,
     stated_bias_type,
     workable_multipliers,
@@ -41,148 +48,220 @@ from chef.ops.definitions._weighted_demands import (
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BIAS, INPUT, learned
-from chef.ops.specification import QUANTIZED
+from chef.ops.specification import QUANTIZED, scale_and_zero_point
 from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import first
 
 _NARROW = ("INT8", "INT4", "INT2")
+# Weights that are stored in tiles of so many rows and columns, by their format.
+_TILES = {"SHUFFLED4x16INT8": (4, 16), "SHUFFLED16x1FLOAT32": (16, 1)}
+_SIGN = np.array(128, np.uint8)
+
+_LITERT_TYPES: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing((*FLOAT, *_NARROW, "UINT8"), FLOAT),
+    "INT8": Pairing(_NARROW, ("INT32",), ("UINT8",), ("INT64",)),
+    "UINT8": Pairing(("UINT8",), ("INT32",), _NARROW, ("INT64",)),
+    "INT16": Pairing((*_NARROW, "INT16"), ("INT64", "INT32"), ("UINT8",)),
+}
+_MICRO_TYPES: dict[TypeName, Pairing] = {
+    "FLOAT32": Pairing(FLOAT, FLOAT, misread_biases=UNCHECKED),
+    "INT8": Pairing(("INT8", "INT4"), ("INT32",), misread_biases=UNCHECKED),
+    "INT16": Pairing(("INT8",), ("INT64", "INT32"), misread_biases=UNCHECKED),
+}
 
 
 def _infer_fully_connected(node: Node) -> list[Spec]:
-    x, weights, options = node.input(0), node.input(1), node.options
+    parts = Parts(node)
+    x, weights, keeps_rank = parts.x, parts.weights, parts.options["keep_num_dims"]
     require_rank(weights, 2, 2, "the weights")
-    check_operands(node, PLAIN)
+    check_operands(parts)
     (units, depth), count = weights.shape, math.prod(x.shape)
     if x.shape[-1:] == (depth,):
-        rows = x.shape[:-1] if options.keep_num_dims else (math.prod(x.shape[:-1]),)
-    elif options.keep_num_dims or not depth or count % depth:
+        rows = x.shape[:-1] if keeps_rank else (math.prod(x.shape[:-1]),)
+    elif keeps_rank or not depth or count % depth:
         raise InvalidError(f"its input {list(x.shape)} does not divide into rows of {depth}")
     else:
         rows = (count // depth,)
     declared = declared_type(node, x.type)
     requantized = declared in QUANTIZED and x.type in QUANTIZED
     outputs = [Spec(declared if requantized else x.type, (*rows, units))]
-    if options.weights_format == "SHUFFLED4x16INT8":
-        outputs.append(node.output(1) if len(node.outputs) > 1 else x)
+    if (format := parts.options["weights_format"]) != "DEFAULT":
+        require(format in _TILES, f"its weights_format is {format}, which is unknown")
+        down, across = _TILES[format]
+        problem = f"{format} takes a multiple of {down} x {across} weights, not {units} x {depth}"
+        require(units % down == depth % across == 0, problem)
+    if _is_shuffled(parts):
+        problem = f"{format} takes a UINT8 input and UINT8 weights, not {x.type} and {weights.type}"
+        require(parts.types == "UINT8 UINT8", problem)
+        outputs.append(Spec("UINT8", x.shape))
     return outputs
 
 
-def _scheme(node: Node) -> Scheme:
-    """LiteRT rescales in floats, but for those weights that have a kernel of their own."""
-    weights, options, rules = node.input(1), node.options, node.arithmetic.rules
-    scheme = usual_scheme(node, PLAIN)._replace(
-        applies_curves=rules != "micro",
-        float32_product=rules == "circle",
-        asymmetric=options.asymmetric_quantize_inputs,
-        sample_axes=(-1,),
+def _scheme(parts: Parts) -> Scheme:
+    arithmetic = parts.node.arithmetic
+    in_float32 = arithmetic.is_format or (
+        arithmetic.float32_multipliers and scale_count(parts.weights) == 1
     )
-    if rules != "litert":
-        return scheme
-    if weights.type == "INT16" or _is_sparse(node) or _is_shuffled(node):
-        in_float32 = node.arithmetic.float32_multipliers and scale_count(weights) == 1
-        return scheme._replace(float32_product=in_float32)
-    return scheme._replace(rounding="float")
+    rounding, asymmetric = _rounding(parts), parts.options["asymmetric_quantize_inputs"]
+    applies_curves = arithmetic.rules != "micro"
+    return Scheme(applies_curves, rounding, in_float32 and rounding != "float", asymmetric, (-1,))
 
 
-def _is_sparse(node: Node) -> bool:
-    return node.graph.tensors[node.operator.inputs[1]].sparsity is not None
+def _rounding(parts: Parts) -> Rounding:
+    """LiteRT rescales in floats, but for those weights that have a kernel of their own."""
+    is_special = parts.weights.type == "INT16" or _sparsity(parts) or _is_shuffled(parts)
+    in_floats = parts.node.arithmetic.rules == "litert" and not is_special
+    return "float" if in_floats else usual_rounding(parts)
 
 
-def _is_shuffled(node: Node) -> bool:
-    return bool(node.options.weights_format == "SHUFFLED4x16INT8")
+def _sparsity(parts: Parts) -> Sparsity | None:
+    return parts.node.graph.tensors[parts.node.operator.inputs[1]].sparsity
+
+
+def _is_shuffled(parts: Parts) -> bool:
+    return bool(parts.options["weights_format"] == "SHUFFLED4x16INT8")
 
 
 def _prepare_fully_connected(node: Node) -> Kernel:
-    options, weights, shape = node.options, node.input(1), node.output().shape
-    if options.weights_format != "DEFAULT":
-        raise UnsupportedError(f"its weights are in the format {options.weights_format}")
-    if options.quant_spec is not None and len(options.quant_spec):
+    parts, shape = Parts(node), node.output().shape
+    if (specification := parts.options.get("quant_spec")) is not None and len(specification):
         raise UnsupportedError("it has a quant_spec")
-    kernel = weighted_kernel(node, _scheme(node), matrix_product(transposed=True))
-    matrix = (math.prod(shape[:-1]), weights.shape[1])
-    return lambda x, *others: np.reshape(kernel(x.reshape(matrix), *others), shape)
+    matrix = (math.prod(shape[:-1]), parts.weights.shape[1])
+    layer = weighted_kernel(parts, _scheme(parts), matrix_product(transposed=True))
+    if (format := parts.options["weights_format"]) != "DEFAULT":
+        layer = _on_tiles(layer, format)
+    if parts.x.shape == matrix and len(shape) == 2:
+        kernel = layer
+    else:
+        kernel = lambda x, *others: layer(x.reshape(matrix), *others).reshape(shape)  # noqa: E731
+    if _is_shuffled(parts):
+        return lambda x, *others: (kernel(x, *others), _workspace(x, matrix))
+    return kernel
 
 
-def _litert_types(node: Node) -> Iterator[Objection]:
-    x, weights, output = node.input(0), node.input(1), node.output()
-    if weights.type not in ("FLOAT32", *QUANTIZED, "INT4", "INT2"):
-        yield refuses(node, "type", f"takes no weights of {weights.type}")
-    elif weights.type == "INT16" and (x.type, output.type) != ("INT16", "INT16"):
+def _on_tiles(layer: Callable[..., Array], format: str) -> Callable[..., Array]:
+    """Shuffled bytes also have their sign bit flipped."""
+    down, across = _TILES[format]
+
+    def kernel(x: Array, weights: Array, *bias: Array) -> Array:
+        tiles = weights.reshape(len(weights) // down, -1, down, across)
+        plain = tiles.swapaxes(1, 2).reshape(weights.shape)
+        return layer(x, plain ^ _SIGN if plain.dtype == np.uint8 else plain, *bias)
+
+    return kernel
+
+
+def _workspace(x: Array, matrix: tuple[int, int]) -> Array:
+    """The input as the shuffled kernel leaves it in its second output."""
+    return (x ^ _SIGN).reshape(matrix[0], -1, 16).swapaxes(0, 1).reshape(x.shape)
+
+
+def _litert_output(parts: Parts) -> Iterator[Objection]:
+    """It chooses its kernel by the type of the output."""
+    node, x, weights = parts.node, parts.x.type, parts.weights.type
+    output = node.output().type
+    if (x, output) == ("UINT8", "INT16"):
+        if weights != "UINT8" or parts.bias is None:
+            yield refuses(node, "type", "needs UINT8 weights and a bias from UINT8 to INT16")
+    elif weights == "INT16" and output != x:
         yield refuses(node, "type", "takes INT16 weights only between INT16 tensors")
-    elif output.type != x.type and (x.type, output.type) != ("UINT8", "INT16"):
-        yield misreads(
-            node, f"reads its {x.type} input as another type; the output must be {x.type}"
-        )
+    elif output == "UINT8" and weights in ("INT4", "INT2"):
+        yield refuses(node, "type", f"takes no weights of {weights} for an output of UINT8")
+    elif output != x:
+        yield misreads(node, f"reads its {x} input as another type; the output must be {x}")
 
 
-def _litert_options(node: Node) -> Iterator[Objection]:
-    x, weights, _ = PLAIN.operands(node)
-    activation = node.options.fused_activation_function
-    if activation in CURVES and (x.type != "FLOAT32" or weights.type == "FLOAT32"):
-        yield refuses(node, "options", f"fuses {activation} only into hybrid layers")
-    if len(node.outputs) != 1 + _is_shuffled(node):
-        yield refuses(node, "operands", "has a second output with shuffled weights, and only then")
+def _litert_options(parts: Parts) -> Iterator[Objection]:
+    is_hybrid = parts.x.type == "FLOAT32" and parts.weights.type != "FLOAT32"
+    if parts.activation in CURVES and not is_hybrid:
+        yield refuses(parts.node, "options", f"fuses {parts.activation} only into hybrid layers")
+    yield from _format(parts, "DEFAULT", "SHUFFLED4x16INT8")
 
 
-def _litert_quantization(node: Node) -> Iterator[Objection]:
-    x, weights, _ = PLAIN.operands(node)
+def _format(parts: Parts, *formats: str) -> Iterator[Objection]:
+    if (format := parts.options["weights_format"]) not in formats:
+        yield refuses(parts.node, "options", f"takes no weights in the format {format}")
+
+
+def _litert_quantization(parts: Parts) -> Iterator[Objection]:
+    x, weights = parts.x, parts.weights
     packed, per_channel = weights.type in ("INT4", "INT2"), scale_count(weights) > 1
     if packed or per_channel or x.type == "FLOAT32":
-        yield from asymmetry(node, weights, refused=packed)
+        checked = x.type == "FLOAT32" and not parts.node.arithmetic.trusts_layers
+        yield from asymmetry(parts.node, weights, refused=packed or checked)
     if x.type in QUANTIZED and per_channel and weights.quant and weights.quant.quantized_dimension:
-        yield refuses(node, "quantization", "needs weights with the quantized_dimension 0")
+        yield refuses(parts.node, "quantization", "needs weights with the quantized_dimension 0")
 
 
-def _micro_demands(node: Node) -> Iterator[Objection]:
-    x, weights, output = node.input(0), node.input(1), node.output()
+def _litert_blocks(parts: Parts) -> Iterator[Objection]:
+    """Its reference kernels take none, but those that it runs by default take these."""
+    node, weights = parts.node, parts.weights
+    if weights.quant is None or not is_blockwise(weights):
+        return
+    blocks = blocks_of(weights, node.graph, "weight tensor")
+    scale_type = node.graph.tensors[weights.quant.scale_tensors()["scales"]].type
+    if (parts.types, scale_type) != ("FLOAT32 INT4", "FLOAT16"):
+        rule = "takes blockwise weights of INT4, with FLOAT16 scales and a FLOAT32 input"
+        yield refuses(node, "type", rule)
+    elif blocks.zero_points is not None:
+        yield refuses(node, "quantization", "takes blockwise weights without zero points")
+    elif blocks.sizes[0] != 1 or weights.shape[1] % blocks.sizes[1]:
+        rule = f"needs blocks that divide a row of {weights.shape[1]} weights"
+        yield refuses(node, "quantization", f"{rule}, not of {list(blocks.sizes)}")
+
+
+def _litert_storage(parts: Parts) -> Iterator[Objection]:
+    node, sparsity = parts.node, _sparsity(parts)
+    if sparsity and parts.weights.type != "FLOAT32":
+        levels = [(level.format, level.dense_size) for level in sparsity.dimensions]
+        in_rows = [format for format, _ in levels] == ["DENSE", "SPARSE_CSR", "DENSE"]
+        if parts.types not in ("INT8 INT8", "FLOAT32 INT8") or not in_rows or levels[2][1] != 16:
+            yield refuses(
+                node, "operands", "takes sparse integers only as INT8 in blocks of 1 x 16"
+            )
+    if not parts.weights.shape[1] and (parts.bias or parts.x.type != "FLOAT32"):
+        yield misreads(node, "writes zeros if the weights have no columns")
+    if _is_shuffled(parts):
+        codings = [scale_and_zero_point(s)[1] for s in (parts.x, parts.weights, node.output())]
+        if node.output().type != "INT16" or parts.bias is None:
+            yield refuses(node, "type", "needs a bias and an INT16 output with shuffled weights")
+        if codings != [128, 128, 0] or math.prod(node.output().shape[:-1]) not in (1, 4):
+            rule = "the zero points 128, 128 and 0 for the input, weights and output"
+            yield misreads(node, f"assumes 1 or 4 rows with shuffled weights, and {rule}")
+
+
+def _micro_demands(parts: Parts) -> Iterator[Objection]:
+    node, x, output = parts.node, parts.x, parts.node.output()
     if output.type != x.type:
         yield refuses(node, "type", f"needs an output of the input's {x.type}, not {output.type}")
-    yield from asymmetry(node, weights, refused=True)
+    if scale_count(parts.weights) > 1:
+        yield from asymmetry(node, parts.weights, refused=False)
+    yield from _format(parts, "DEFAULT")
 
 
-_LITERT = in_turn(
-    paired_types(
-        PLAIN,
-        {
-            "FLOAT32": Pairing((*FLOAT, *_NARROW, "UINT8"), FLOAT),
-            "INT8": Pairing(_NARROW, ("INT32",), checks_weights=False, checks_bias=False),
-            "UINT8": Pairing(("UINT8",), ("INT32",), checks_weights=False, checks_bias=False),
-            "INT16": Pairing((*_NARROW, "INT16"), ("INT64", "INT32"), checks_weights=False),
-        },
-    ),
-    _litert_types,
-    _litert_options,
-    _litert_quantization,
-    channel_scales(PLAIN, (*_NARROW, "INT16")),
-    stated_bias_type(PLAIN),
-    lambda node: bias_scale(node, PLAIN),
-    workable_multipliers(_scheme),
+_WORKABLE = workable_multipliers(_rounding)
+_LITERT = layer_check(
+    PLAIN,
+    *(paired_types(_LITERT_TYPES), _litert_output, _litert_options, _litert_storage),
+    *(_litert_quantization, _litert_blocks, channel_scales((*_NARROW, "INT16"))),
+    *(centered_int16, stated_bias_type, bias_scale, _WORKABLE),
 )
-_MICRO = in_turn(
-    paired_types(
-        PLAIN,
-        {
-            "FLOAT32": Pairing(FLOAT, FLOAT, checks_bias=False),
-            "INT8": Pairing(("INT8", "INT4"), ("INT32",), checks_bias=False),
-            "INT16": Pairing(("INT8",), ("INT64", "INT32"), checks_bias=False),
-        },
-    ),
-    _micro_demands,
-    channel_scales(PLAIN, ("INT8",)),
-    lambda node: bias_scale(node, PLAIN),
-    workable_multipliers(_scheme),
-    ignored_curve,
+_MICRO = layer_check(
+    PLAIN,
+    *(paired_types(_MICRO_TYPES), _micro_demands, channel_scales(("INT8",)), no_blocks),
+    *(bias_scale, _WORKABLE, ignored_curve),
 )
 
 
 def _fully_connected_version(node: Node) -> int:
-    types, options = form(node), node.options
+    parts = Parts(node)
+    types, options = parts.types, node.options
     return first(
         (node.input(1).type == "INT2", 14),
         (types == "INT16 INT4", 13),
         (types == "FLOAT32 INT8" and is_per_channel(node.input(1), 0), 12),
-        (states_bias_type(node), 11),
-        (node.graph.tensors[node.operator.inputs[1]].sparsity, 8),
+        (parts.states_bias_type, 11),
+        (_sparsity(parts), 8),
         (types == "INT16 INT16", 7),
         (len(node.inputs) == 2, 6),
         (options.keep_num_dims, 5),
@@ -212,11 +291,12 @@ DEFINITIONS = [
         quantizing=WEIGHTED,
         version=_fully_connected_version,
         draw=_draw_fully_connected,
-        litert=Support(checks=[_LITERT]),
+        litert=Support(TYPES, [_LITERT]),
         micro=Support(("FLOAT32", "INT8", "INT16"), [_MICRO]),
-        circle=Support(checks=[workable_multipliers(_scheme)]),
-        advise=layer_advice(PLAIN),
-        kernel_numbers=lambda node: layer_numbers(node, _scheme(node)),
+        circle=Support(checks=[layer_check(PLAIN, _WORKABLE)]),
+        advise=layer_check(PLAIN, layer_advice),
+        implied_options=lambda node: implied_bias_type(Parts(node)),
+        kernel_numbers=lambda node: layer_numbers(Parts(node), _scheme(Parts(node))),
         multiply_adds=lambda node: math.prod(node.output().shape) * node.input(1).shape[1],
         scratch=40,
     ),

@@ -27,7 +27,7 @@ from chef.ops.definitions._sequences import (
 from chef.ops.definitions._simple import require, require_rank, require_shape
 from chef.ops.definitions._weighted import (
     Layout,
-    form,
+    Parts,
     require_kernel_types,
     when_constant,
 )
@@ -238,7 +238,7 @@ def _prepare_micro_integer(_node: Node) -> Kernel:
 
 
 def _version(node: Node) -> int:
-    options, types = node.options.values(), form(node, Layout(weights=_FORGET.from_input))
+    options, types = node.options.values(), Parts(node, Layout(weights=_FORGET.from_input)).types
     hybrid, asymmetric = types == "FLOAT32 INT8", options["asymmetric_quantize_inputs"]
     if "kernel_type" in options:
         basic = options["kernel_type"] == "BASIC"

@@ -1,96 +1,202 @@
 """QUANTIZE, DEQUANTIZE and DENSIFY: the same numbers in another form."""
 
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
-from chef.kernels.numerics import fixed_point
-from chef.model.dtypes import dtype_of, integer_range, is_float
-from chef.ops.definition import Definition
-from chef.ops.definitions._codings import per_tensor, scales_of
-from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    learned,
+from chef.kernels.bands import in_bands
+from chef.kernels.numerics.fixed_point import (
+    INT32_MIN,
+    quantize_multiplier,
+    round_half_away,
+    wrap_int32,
 )
-from chef.ops.support import Kernel, Support
+from chef.kernels.numerics.overflow import UndefinedResultError
+from chef.kernels.numerics.tables import tabulated
+from chef.kernels.weighted.rescaling import Requantization, requantizer
+from chef.model.dtypes import integer_range, is_float
+from chef.ops.definition import Definition
+from chef.ops.definitions._codings import (
+    blocks_of,
+    channel_codings,
+    is_blockwise,
+    per_tensor,
+    scale_count,
+)
+from chef.ops.definitions._demands import symmetric_int16
+from chef.ops.definitions._simple import dtype
+from chef.ops.definitions._weighted import narrow_rounding
+from chef.ops.node import Node, Spec
+from chef.ops.operands import learned
+from chef.ops.specification import QUANTIZED
+from chef.ops.support import Check, Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type, first
 
-_STORED = ("INT8", "UINT8", "INT16", "INT4", "UINT4", "INT2")
-
-
-def _parameters(spec: Spec, role: str) -> tuple[Array, Array]:
-    """Scales and zero points, shaped so that they broadcast along the quantized dimension."""
-    quant, rank = spec.quant, len(spec.shape)
-    if quant is None or quant.scale.size <= 1:
-        scale, zero_point = per_tensor(spec, role)
-        return np.array(scale, np.float32), np.array(zero_point, np.float32)
-    # Converters leave a filter's dimension on its bias, which has only one.
-    axis = 0 if rank == 1 else quant.quantized_dimension
-    if not 0 <= axis < rank:
-        problem = f"its {role} has rank {rank}, but is quantized along dimension {axis}"
-        raise InvalidError(problem, "bad-quantization")
-    scales, zero_points = scales_of(spec, role, axis), quant.zero_point.astype(np.float32)
-    if zero_points.size not in (0, 1, scales.size):
-        problem = f"its {role} has {scales.size} scales, but {zero_points.size} zero points"
-        raise InvalidError(problem, "bad-quantization")
-    shape = (-1, *[1] * (rank - 1 - axis))
-    return scales.reshape(shape), np.resize(zero_points, scales.size).reshape(shape)
+_STORED = (*QUANTIZED, "INT4", "UINT4", "INT2")
+_LITERT_TARGETS = {
+    "FLOAT32": (*QUANTIZED, "INT4", "UINT4"),
+    "INT8": QUANTIZED,
+    "UINT8": QUANTIZED,
+    "INT16": ("INT8", "INT16", "INT32"),
+    "INT32": ("INT8", "INT16"),
+}
+_MICRO_TARGETS = _LITERT_TARGETS | {
+    "FLOAT32": ("INT8", "INT16"),
+    "INT8": (*QUANTIZED, "INT32"),
+    "UINT8": ("INT8",),
+}
 
 
 def _infer_quantize(node: Node) -> list[Spec]:
     x, output = node.input(0), node.output()
-    if output.type in ("FLOAT32", "FLOAT64", "BOOL", "STRING"):
+    if not integer_range(output.type):
         raise InvalidError(f"its output must be quantized, not {output.type}", "type-mismatch")
-    if integer_range(output.type):
-        _parameters(output._replace(shape=x.shape), "output")
+    channel_codings(output._replace(shape=x.shape), "output")
+    if integer_range(x.type):
+        channel_codings(x, "input")
     return [Spec(output.type, x.shape)]
 
 
 def _prepare_quantize(node: Node) -> Kernel:
     x, output = node.input(0), node.output()
-    limits, dtype = integer_range(output.type), dtype_of(output.type)
-    targets = _STORED if x.type == "FLOAT32" else (*_STORED, "INT32")
-    if limits is None or output.type not in targets:
+    if output.type not in (*_STORED, *(() if x.type == "FLOAT32" else ("INT32",))):
         raise UnsupportedError(f"no kernel takes {x.type} to {output.type}")
     if x.type == "FLOAT32":
-        scales, zero_points = _parameters(output, "output")
-        low, high = np.array(limits, np.float32)
-
-        def quantize(values: Array) -> Array:
-            steps = fixed_point.round_half_away(values / scales) + zero_points
-            return np.asarray(np.minimum(np.fmax(steps, low), high)).astype(dtype)
-
-        return quantize
-    if any(spec.quant is not None and spec.quant.scale.size > 1 for spec in (x, output)):
+        return _from_floats(node)
+    if max(scale_count(x), scale_count(output)) > 1:
         raise UnsupportedError("it requantizes with a scale for each channel")
-    (scale, zero_point), (new_scale, new_zero_point) = (
-        per_tensor(x, "input"),
-        per_tensor(output, "output"),
+    zero_point, source = per_tensor(x, "input")[1], dtype(x)
+    finish = requantizer(_requantization(node), np.array([-zero_point]), 1, 256**source.itemsize)
+    real = np.float32 if source.itemsize < 4 else np.float64
+    kernel = tabulated(
+        lambda values: finish(values.astype(real, "C")), [source], math.prod(x.shape)
     )
-    rescale = fixed_point.rescaler(*fixed_point.quantize_multiplier(scale / new_scale))
+    return in_bands(kernel, x.shape, dtype(output))
 
-    def requantize(values: Array) -> Array:
-        steps = rescale(values.astype(np.int32) - np.int32(zero_point)) + new_zero_point
-        return np.asarray(np.clip(steps, *limits)).astype(dtype)
 
-    if x.type not in ("INT8", "UINT8"):
-        return requantize
-    table = requantize(np.arange(256, dtype=np.uint8).astype(dtype_of(x.type)))
-    return lambda values: table.take(values.view(np.uint8))
+def _requantization(node: Node) -> Requantization:
+    output = node.output()
+    (scale, _), (new_scale, zero) = per_tensor(node.input(0), "input"), per_tensor(output, "output")
+    ratio, bounds = np.array([scale / new_scale]), integer_range(output.type) or (0, 0)
+    return Requantization(ratio, zero, bounds, dtype(output), narrow_rounding(node))
+
+
+def _from_floats(node: Node) -> Kernel:
+    output, in_c = node.output(), not node.arithmetic.is_format
+    (scales, zero_points), stored = channel_codings(output, "output"), dtype(output)
+    low, high = (np.array(limit, np.float32) for limit in integer_range(output.type) or ())
+
+    def quantize(values: Array, scales: Array, zero_points: Array) -> Array:
+        steps = round_half_away(values / scales)
+        # One quick pass shows that nothing is huge, or not a number.
+        if not np.vdot(steps, steps) < 2.0**60:
+            _require_defined(values, steps, zero_points, (low, high), in_c)
+        steps += zero_points
+        return steps.clip(low, high, steps).astype(stored)
+
+    banded = in_bands(quantize, output.shape, stored)
+    return lambda values: banded(values, scales, zero_points)
+
+
+def _require_defined(
+    values: Array, steps: Array, zero_points: Array, bounds: tuple[Array, Array], in_c: bool
+) -> None:
+    """What does not fit 32 bits becomes the lowest integer on x86. That may do no harm."""
+    spoiled = np.isnan(steps)
+    if in_c:
+        held = np.where(np.abs(steps) < 2.0**31, steps, INT32_MIN).astype(np.int64)
+        given = wrap_int32(held + zero_points.astype(np.int64)).clip(*bounds)
+        spoiled |= given != (steps + zero_points).clip(*bounds)
+    for value in values[spoiled][:1]:
+        raise UndefinedResultError(f"quantizing {value:g} overflows the runtime's 32-bit integers")
+
+
+def _targets(types: Mapping[str, tuple[str, ...]], per_channel: tuple[str, ...]) -> Check:
+    """For each type of input, those of the output; and those that may have several scales."""
+
+    def check(node: Node) -> Iterator[Objection]:
+        x, output = node.input(0), node.output()
+        if output.type not in (taken := types[str(x.type)]):
+            rule = f"takes {x.type} to {' or '.join(taken)}, not {output.type}"
+            yield refuses(node, "type", rule)
+        elif scale_count(output) > 1 and output.type not in per_channel:
+            rule = f"needs one scale for an output of {output.type}, not {scale_count(output)}"
+            yield refuses(node, "quantization", rule)
+        elif x.type != "FLOAT32" and max(scale_count(x), scale_count(output)) > 1:
+            yield misreads(node, f"takes one scale on each side when the input is {x.type}")
+
+    return check
+
+
+def _litert_int16(node: Node) -> Iterator[Objection]:
+    if node.input(0).type == node.output().type:
+        yield from symmetric_int16(node)
+
+
+def _quantize_numbers(node: Node) -> dict[str, Any]:
+    x, output = node.input(0), node.output()
+    if x.type == "FLOAT32":
+        return _coding_numbers(output, "output", 1)
+    rescaling = _requantization(node)
+    multiplier, shift = quantize_multiplier(rescaling.multipliers.item())
+    offsets = {"input_offset": -per_tensor(x, "input")[1], "output_offset": rescaling.zero_point}
+    return offsets | {"multiplier": multiplier, "shift": shift}
+
+
+def _coding_numbers(spec: Spec, role: str, sign: int) -> dict[str, Any]:
+    """Nothing for a tensor with several scales, or none."""
+    if scale_count(spec) != 1 or is_float(spec.type):
+        return {}
+    scale, zero_point = per_tensor(spec, role)
+    return {f"{role}_scale": scale, f"{role}_offset": sign * zero_point}
 
 
 def _infer_dequantize(node: Node) -> list[Spec]:
     x = node.input(0)
-    if integer_range(x.type):
-        _parameters(x, "input")
+    if integer_range(x.type) and not is_blockwise(x):
+        channel_codings(x, "input")
     return [Spec("FLOAT32", x.shape)]
 
 
 def _prepare_dequantize(node: Node) -> Kernel:
-    if is_float(node.input(0).type):
+    x = node.input(0)
+    if is_float(x.type):
         return lambda values: values.astype(np.float32)
-    scales, zero_points = _parameters(node.input(0), "input")
-    return lambda values: (values.astype(np.float32) - zero_points) * scales
+    if is_blockwise(x):
+        return blocks_of(x, node.graph, "input").real
+    scales, zero_points = channel_codings(x, "input")
+    real, is_centered = np.float32 if dtype(x).itemsize < 4 else np.float64, not zero_points.any()
+
+    def dequantize(values: Array) -> Array:
+        result: Array = values.astype(real)
+        if not is_centered:
+            result -= zero_points
+        result *= scales
+        return result.astype(np.float32, copy=False)
+
+    return dequantize
+
+
+def _litert_dequantize(node: Node) -> Iterator[Objection]:
+    x = node.input(0)
+    if is_blockwise(x):
+        yield refuses(node, "quantization", "takes no blockwise input")
+    elif x.type in ("INT16", "FLOAT16") and scale_count(x) > 1:
+        yield refuses(node, "quantization", f"takes one scale for {x.type}, not {scale_count(x)}")
+
+
+def _micro_dequantize(node: Node) -> Iterator[Objection]:
+    x = node.input(0)
+    if is_blockwise(x) or (scale_count(x) > 1 and _differ(x)):
+        yield misreads(node, "uses one scale and zero point for all channels")
+
+
+def _differ(spec: Spec) -> bool:
+    return any(np.ptp(values) for values in channel_codings(spec, "input"))
 
 
 def _infer_densify(node: Node) -> list[Spec]:
@@ -103,23 +209,19 @@ def _prepare_densify(node: Node) -> Kernel:
     return lambda values: values
 
 
-def _has_channel_scales(spec: Spec) -> bool:
-    return spec.quant is not None and spec.quant.scale.size > 1
-
-
 def _quantize_version(node: Node) -> int:
     output = node.output()
     types = node.input(0).type, output.type
     return first(
         ("UINT4" in types, 5),
         ("INT4" in types, 4),
-        (_has_channel_scales(output), 3),
+        (scale_count(output) > 1, 3),
         (output.type == "INT16", 2),
     )
 
 
 def _dequantize_version(node: Node) -> int:
-    int8 = 5 if _has_channel_scales(node.input(0)) else 2
+    int8 = 5 if scale_count(node.input(0)) > 1 else 2
     return by_type(FLOAT8=9, UINT4=8, INT2=7, INT4=6, INT16=3, FLOAT16=3, INT8=int8)(node)
 
 
@@ -129,7 +231,9 @@ QUANTIZE = Definition(
     _prepare_quantize,
     ("FLOAT32", "INT8", "UINT8", "INT16", "INT32"),
     version=_quantize_version,
-    micro=Support(),
+    litert=Support(checks=[_targets(_LITERT_TARGETS, QUANTIZED), _litert_int16]),
+    micro=Support(checks=[_targets(_MICRO_TARGETS, ())]),
+    kernel_numbers=_quantize_numbers,
     scratch=24,
     exact=True,
 )
@@ -137,9 +241,11 @@ DEQUANTIZE = Definition(
     "DEQUANTIZE",
     _infer_dequantize,
     _prepare_dequantize,
-    ("FLOAT16", *_STORED),
+    ("FLOAT16", *_STORED, "INT32", "INT64", "FLOAT32", "BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2"),
     version=_dequantize_version,
-    micro=Support(),
+    litert=Support(("FLOAT16", *_STORED), [_litert_dequantize, symmetric_int16]),
+    micro=Support(QUANTIZED, [_micro_dequantize]),
+    kernel_numbers=lambda node: _coding_numbers(node.input(0), "input", -1),
     scratch=4,
     exact=True,
 )

@@ -26,7 +26,7 @@ from chef.ops.definitions._sequences import (
 )
 from chef.ops.definitions._simple import dtype, require, require_rank, require_shape
 from chef.ops.definitions._weighted import (
-    form,
+    Parts,
     require_kernel_types,
     when_constant,
 )
@@ -110,7 +110,9 @@ def _prepare_svdf(node: Node) -> Kernel:
         features, time, finish = parts(values)
         old = values[_STATE].reshape(batch, *time.shape)
         memory = np.concatenate([old[..., 1:], features(values[0])[..., None]], axis=2)
-        sums = np.einsum("bft,ft->bf", centered(memory, state_zero, time.dtype), time)
+        sums = np.einsum(
+            "bft,ft->bf", centered(memory, np.array(state_zero, time.dtype), time.dtype), time
+        )
         return [
             finish(sums.reshape(batch, units, rank).sum(2)),
             memory.reshape(values[_STATE].shape),
@@ -148,7 +150,7 @@ def _integer_svdf(node: Node) -> Callable[[Array, Array, Array | None], _Svdf]:
     # TFLite Micro adds the state's zero point only after the clamp, and lets the sum wrap.
     low, high = (bound + to_state.zero_point for bound in to_state.bounds)
     to_state = to_state._replace(bounds=(low, high))
-    to_output = requantization(state, node.input(2), node.output())
+    to_output = requantization(state, node.input(2), node.output())._replace(wraps=True)
     return lambda weights, time, bias: (
         layers.integer_layer(
             matrix_product(transposed=True),
@@ -172,7 +174,7 @@ def _svdf_state(node: Node) -> Iterator[Objection]:
 
 def _hybrid_version(node: Node, symmetric: int, asymmetric: int) -> int:
     version = asymmetric if node.options.asymmetric_quantize_inputs else symmetric
-    return first((form(node) == "FLOAT32 INT8", version))
+    return first((Parts(node).types == "FLOAT32 INT8", version))
 
 
 def _draw_rnn(dice: Random, x: Flow, options: dict[str, Any]) -> Drawn:

@@ -11,7 +11,7 @@ from chef.kernels.weighted import products
 from chef.model.dtypes import TypeName
 from chef.ops.definition import Definition
 from chef.ops.definitions._convolutions import (
-    checked_operands,
+    checked_parts,
     circle_support,
     convolution_scheme,
     draw_transposed_windows,
@@ -28,14 +28,17 @@ from chef.ops.definitions._weighted import (
     TYPES,
     WEIGHTED,
     Layout,
+    Parts,
     Scheme,
     layer_numbers,
-    states_bias_type,
     weighted_kernel,
 )
 from chef.ops.definitions._weighted_demands import (
+    UNCHECKED,
     Pairing,
+    implied_bias_type,
     layer_advice,
+    layer_check,
     stated_bias_type,
     symmetric_bias,
     symmetric_weights,
@@ -54,9 +57,11 @@ _LITERT: dict[TypeName, Pairing] = {
     "INT16": Pairing(("INT8",), ("INT64", "INT32")),
 }
 _MICRO: dict[TypeName, Pairing] = {
-    "FLOAT32": Pairing(FLOAT, FLOAT, checks_bias=False),
-    "INT8": Pairing(("INT8",), ("INT32",), checks_bias=False),
-    "INT16": Pairing(("INT8",), ("INT64", "INT16"), checks_bias=False),
+    "FLOAT32": Pairing(FLOAT, FLOAT, misread_biases=UNCHECKED),
+    "INT8": Pairing(("INT8",), ("INT32",), misread_biases=UNCHECKED),
+    "INT16": Pairing(
+        ("INT8",), ("INT64", "INT16"), misread_weights=("INT16",), misread_biases=UNCHECKED
+    ),
 }
 
 # MediaPipe stores a C struct: the padding, then the strides across and down.
@@ -65,7 +70,8 @@ _MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
 
 
 def _checked(node: Node, layout: Layout) -> tuple[Spec, Spec]:
-    x, weights = checked_operands(node, layout)
+    parts = checked_parts(node, layout)
+    x, weights = parts.x, parts.weights
     if x.shape[3] != weights.shape[3]:
         raise InvalidError(f"its input has {x.shape[3]} channels, its filter {weights.shape[3]}")
     return x, weights
@@ -78,34 +84,37 @@ def _infer(node: Node) -> Spec:
     return Spec(x.type, shape)
 
 
-def _geometry(node: Node) -> Geometry:
+def _geometry(parts: Parts) -> Geometry:
     """That of the convolution which leads from the output back to the input."""
-    return planar_geometry(node.options.values(), node.output().shape, node.input(1).shape, 0)
+    return planar_geometry(parts.options, parts.node.output().shape, parts.weights.shape, 0)
 
 
 def _prepare(node: Node) -> Kernel:
-    return weighted_kernel(
-        node, convolution_scheme(node, _LAYOUT), products.transposed_convolution(_geometry(node))
-    )
+    parts = Parts(node, _LAYOUT)
+    contraction = products.transposed_convolution(_geometry(parts))
+    return weighted_kernel(parts, convolution_scheme(parts), contraction)
 
 
 def _numbers(node: Node) -> dict[str, Any]:
-    return padding_numbers(_geometry(node)) | layer_numbers(node, convolution_scheme(node, _LAYOUT))
+    parts = Parts(node, _LAYOUT)
+    return padding_numbers(_geometry(parts)) | layer_numbers(parts, convolution_scheme(parts))
 
 
-def _leads_back(node: Node) -> Iterator[Objection]:
-    found, wanted = node.input(_LAYOUT.input).shape[1:3], _geometry(node).output_shape[1:3]
+def _leads_back(parts: Parts) -> Iterator[Objection]:
+    found, wanted = parts.x.shape[1:3], _geometry(parts).output_shape[1:3]
     if found != wanted:
         rule = f"needs an input of {list(wanted)} cells for the output size"
-        yield refuses(node, "shape", f"{rule} {list(node.output().shape)}, not {list(found)}")
+        size = list(parts.node.output().shape)
+        yield refuses(parts.node, "shape", f"{rule} {size}, not {list(found)}")
 
 
 def _version(node: Node) -> int:
+    parts = Parts(node, _LAYOUT)
     return first(
-        (states_bias_type(node, _LAYOUT), 5),
-        (node.options.fused_activation_function != "NONE", 4),
-        (node.optional_input(3), 3),
-        (node.input(1).type == "INT8", 2),
+        (parts.states_bias_type, 5),
+        (parts.activation != "NONE", 4),
+        (parts.bias, 3),
+        (parts.weights.type == "INT8", 2),
     )
 
 
@@ -146,7 +155,7 @@ def _infer_mediapipe(node: Node) -> Spec:
 def _prepare_mediapipe(node: Node) -> Kernel:
     shape, filter = node.output().shape, node.input(1).shape
     geometry = planar_geometry(_mediapipe_options(node), shape, filter, 0)
-    return weighted_kernel(node, Scheme(PLAIN), products.transposed_convolution(geometry))
+    return weighted_kernel(Parts(node), Scheme(), products.transposed_convolution(geometry))
 
 
 DEFINITIONS = [
@@ -164,13 +173,14 @@ DEFINITIONS = [
             _LAYOUT,
             _LITERT,
             _leads_back,
-            symmetric_weights(_LAYOUT, ignored=("INT8", "INT16", *FLOAT)),
-            symmetric_bias(_LAYOUT, ("INT8", "INT16")),
-            stated_bias_type(_LAYOUT),
+            symmetric_weights(ignored=("INT8", "INT16", *FLOAT)),
+            symmetric_bias(("INT8", "INT16")),
+            stated_bias_type,
         ),
         micro=micro_support(_LAYOUT, _MICRO),
         circle=circle_support(_LAYOUT),
-        advise=layer_advice(_LAYOUT),
+        advise=layer_check(_LAYOUT, layer_advice),
+        implied_options=lambda node: implied_bias_type(Parts(node, _LAYOUT)),
         kernel_numbers=_numbers,
         multiply_adds=for_each_cell(lambda node: node.input(2)),
         scratch=40,
