@@ -144,7 +144,8 @@ class _GraphCheck:
             if index in self._unsure or index in shapes.signatures:
                 self._likeness.set_apart(index)
         if valid and definition:
-            return self._objections(path, definition, shapes.node(operator), sure, bool(unloadable))
+            node = shapes.node(operator).settled()
+            return self._objections(path, definition, node, sure, bool(unloadable))
         return None
 
     def _objections(

@@ -122,7 +122,7 @@ class Step:
             declared = [Spec.of(tensors[index]) for index in self.operator.outputs]
             node = Node(self._model, graph, self.operator, inputs, declared, self._settings)
             try:
-                size, work = self._validate(node)
+                size, work = self._validate(node.settled())
                 kernel = self.definition.kernel(node)
                 break
             except ValueNeededError as error:

@@ -15,7 +15,7 @@ from chef.ops.drawing import Draw
 from chef.ops.node import Node, Spec
 from chef.ops.operands import UNARY, Operand, Role
 from chef.ops.specification import Quantizing, specification_advice
-from chef.ops.support import Check, Kernel, Objection, Prepare, Support, refuses
+from chef.ops.support import MISREAD, REFUSALS, Check, Kernel, Objection, Prepare, Support, refuses
 from chef.schema.formats import OPERATORS
 
 Count = int | tuple[int, int | None]
@@ -128,21 +128,21 @@ class Definition:
             _require_count("output", len(node.outputs), len(specs))
         return specs
 
-    def objections(self, node: Node) -> Iterator[Objection]:
+    def objections(self, node: Node) -> list[Objection]:
         """What the node's runtime holds against an operator that is valid in itself."""
         support = self.support(node.arithmetic)
         if support is None:
-            if not self.key[0]:
-                yield refuses(node, "operator", "has no such operator")
-            return
+            return [] if self.key[0] else [refuses(node, "operator", "has no such operator")]
         types = self.types if support.types is None else support.types
         main = node.optional_input(self.main_input)
         if types and main and main.type not in types and not node.arithmetic.is_format:
             name = self.inputs[self.main_input].name
-            yield refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")
-            return
-        for check in support.checks:
-            yield from check(node)
+            return [refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")]
+        found = [objection for check in support.checks for objection in check(node)]
+        if found and any(objection.code in REFUSALS for objection in found):
+            # A runtime misreads nothing in an operator that it refuses.
+            return [objection for objection in found if objection.code != MISREAD]
+        return found
 
     def advice(self, node: Node) -> Iterator[Objection]:
         """What no runtime refuses, but is probably not meant, or makes delegates decline."""

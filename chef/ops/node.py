@@ -64,7 +64,7 @@ class Node:
         self.inputs = inputs
         self.outputs = outputs
         self.settings = settings
-        self.facts: dict[object, Any] = {}
+        self.facts: dict[object, Any] | None = None
 
     @classmethod
     def declared(cls, model: Model, graph: Graph, operator: Operator) -> "Node":
@@ -74,6 +74,11 @@ class Node:
             for side in (operator.inputs, operator.outputs)
         )
         return cls(model, graph, operator, inputs, outputs)
+
+    def settled(self) -> "Node":
+        """Promises that its inputs and options will not change, so that facts can be kept."""
+        self.facts = {}
+        return self
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -126,6 +131,8 @@ def once_a_node(work_out: Callable[[Node], _Fact]) -> Callable[[Node], _Fact]:
 
     @functools.wraps(work_out)
     def recall(node: Node) -> _Fact:
+        if node.facts is None:
+            return work_out(node)
         fact: _Fact | None = node.facts.get(work_out)
         if fact is None:
             fact = node.facts[work_out] = work_out(node)

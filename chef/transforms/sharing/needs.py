@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from chef.model import Model, Operator, Tensor, dtypes, flow
-from chef.ops.definition import KERNEL_ERRORS
+from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node
 from chef.ops.operands import Operand, Range, Role
 from chef.ops.registry import definition_of
@@ -140,8 +140,8 @@ class _Tracer:
                 slot = operator.outputs.index(index)
                 for callee in (c for c in operator.called_graphs() if c in range(len(graphs))):
                     yield from ((callee, i) for i in graphs[callee].outputs[slot : slot + 1])
-            elif (
-                definition and not definition.multiply_adds and (definition.exact or not moves_only)
+            elif definition and (
+                _moves(definition) if moves_only else not definition.multiply_adds
             ):
                 for position, source in enumerate(operator.inputs):
                     operand = definition.operand(position)
@@ -180,6 +180,11 @@ def _deviation(node: Node) -> float | None:
         return gain / math.sqrt(terms)
     except KERNEL_ERRORS:
         return None
+
+
+def _moves(definition: Definition) -> bool:
+    """It passes on the values of one operand, perhaps in another order or type."""
+    return definition.exact and sum(o.role is Role.DATA for o in definition.inputs) == 1
 
 
 def _loops(operator: Operator) -> bool:
