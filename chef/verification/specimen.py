@@ -1,6 +1,7 @@
 """A model with the inputs to run it on, and the parts that can be cut from the two."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -98,6 +99,11 @@ class Parts:
             return Specimen(model, [values[index] for index in inputs])
         seeded = Specimen.seeded(model, self._reference).inputs
         return Specimen(model, [values.get(i, other) for i, other in zip(inputs, seeded)])
+
+
+def largest_tensor(model: Model) -> int:
+    tensors = (tensor for graph in model.graphs for tensor in graph.tensors)
+    return max((math.prod(tensor.shape or ()) for tensor in tensors), default=0)
 
 
 def reshape(tensor: Tensor, shape: Shape) -> None:

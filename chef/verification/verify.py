@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from chef import storage
+from chef import files, storage
 from chef.analysis.validator import findings_of
 from chef.errors import ChefError, Finding, LimitError, printable
+from chef.fixtures.case_folder import digest
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
 from chef.reports.diff import diff
@@ -106,9 +107,16 @@ def verify(
 class _Trial:
     def __init__(self, model: Model, file: str | None, folder: str, reference: Reference) -> None:
         self._model, self._file, self._folder, self._reference = model, file, folder, reference
+        # Files by digest, as read and with their differences. Both spellings should give the
+        # same file, and often give the original one.
+        self._known: dict[str, tuple[Model, Sequence[object]]] = {}
+        if file is None:
+            # A model that its own format cannot hold is bad input, not a failed round trip.
+            storage.model_pieces(model)
+        else:
+            with files.mapping():
+                self._known[digest([files.read(file)])] = model, []
         self._rebuilt: dict[str, Model] = {}
-        # A model that its own format cannot hold is bad input, not a failed round trip.
-        storage.model_pieces(model)
         with storage.bulk_work("the check"):
             self.findings = findings_of(model, reference.arithmetic)
         self._runs = SeededRuns(model, reference, self.findings)
@@ -134,21 +142,31 @@ class _Trial:
 
     def _round_trip(self, spelling: str, name: str) -> Step:
         recipe = os.path.join(self._folder, name)
-        cooked = f"{recipe}.{self._model.format or 'tflite'}"
         storage.save(self._model, recipe)
         try:
-            storage.save(storage.load(recipe, max_bytes=1 << 62), cooked)
-            rebuilt = self._rebuilt[spelling] = storage.load(cooked)
+            pieces = storage.model_pieces(storage.load(recipe, max_bytes=1 << 62, mapped=True))
+            if (key := digest(pieces)) not in self._known:
+                cooked = f"{recipe}.{self._model.format or 'tflite'}"
+                files.write({cooked: pieces})
+                rebuilt = storage.load(cooked, mapped=True)
+                self._known[key] = rebuilt, diff(self._model, rebuilt)
         except ChefError as error:
             return Step(spelling, "failed", f"its recipe does not cook: {error.cause()}")
-        if found := diff(self._model, rebuilt):
+        self._rebuilt[spelling], found = self._known[key]
+        if found:
             more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
             return Step(spelling, "failed", f"the rebuilt model differs: {found[0]}{more}")
+        if self._rebuilt[spelling] is self._model:
+            return Step(spelling, "passed", "reversed and cooked to the very same bytes")
         return Step(spelling, "passed", "reversed, cooked and read back; structure and data match")
 
     def _run_rebuilt(self) -> tuple[Status, str]:
         model, calls = self._model, self._runs.runnable
+        seen = [model]
         for spelling, rebuilt in self._rebuilt.items() if calls else ():
+            if any(rebuilt is other for other in seen):
+                continue
+            seen.append(rebuilt)
             try:
                 outputs = self._reference.outputs(rebuilt, calls)
             except ChefError as error:
@@ -160,7 +178,8 @@ class _Trial:
         if not self._rebuilt:
             return "not run", "no model was rebuilt"
         count = sum(len(model.graphs[number].outputs) for number in entries(model))
-        detail = f"original and rebuilt models give the same {count} output(s)"
+        subject = "original and rebuilt models give the same" if seen[1:] else "the model gives its"
+        detail = f"{subject} {count} output(s)"
         graphs = len(entries(model))
         detail += f" of {graphs} signatures" * (graphs > 1)
         detail += f" over {STEPS} steps" * (len(calls) > graphs)

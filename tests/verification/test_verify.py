@@ -5,7 +5,7 @@ import pytest
 
 import chef
 from chef.ops import registry
-from chef.recipe.reversing import writer
+from chef.recipe.syntax import yaml_printer
 from tests.support import ROOT, corpus, needs_corpus
 
 POOLS_AND_PADS = {"MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D", "PAD", "PADV2", "MIRROR_PAD"}
@@ -40,8 +40,10 @@ def test_pool_and_pad_models_of_the_corpus_pass(litert):
     [("max_pool", "stride_w: 2", "stride_w: 3", "stride_w"), ("pad_v2", "-1.5", "-1.25", "'fill'")],
 )
 def test_a_wrong_stride_or_weight_in_the_recipe_fails(example, right, wrong, named, monkeypatch):
-    print_yaml = writer.print_yaml
-    monkeypatch.setattr(writer, "print_yaml", lambda tree: print_yaml(tree).replace(right, wrong))
+    printed = yaml_printer.print_yaml
+    monkeypatch.setattr(
+        yaml_printer, "print_yaml", lambda *a, **k: printed(*a, **k).replace(right, wrong)
+    )
     report = chef.verify(ROOT / f"recipes/{example}.yaml")
     assert not report and statuses(report) == ["passed", "failed", "failed"]
     assert named in report.steps[1].detail

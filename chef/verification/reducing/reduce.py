@@ -19,13 +19,11 @@ from chef.runtimes.isolation import Isolated
 from chef.runtimes.protocol import RuntimeFaultError
 from chef.values.array_files import write_npz
 from chef.verification.diagnosis import diagnosed
-from chef.verification.reducing.reducer import Reducer, largest_tensor
+from chef.verification.reducing.brief import MOST_INLINE, brief_recipe
+from chef.verification.reducing.reducer import Reducer
 from chef.verification.rig import Reference, Rig, Terms, rigged
 from chef.verification.search import Examiner, Test
-from chef.verification.specimen import Inputs, Specimen, require_meaning, specimens
-
-# Up to so many values a tensor, a recipe holds its weights itself.
-_INLINE = 1024
+from chef.verification.specimen import Inputs, Specimen, largest_tensor, require_meaning, specimens
 
 Holds = str | Callable[[Model, list[Array]], object]
 """A command that ends with status 0, or a function that is true, while the fault is there."""
@@ -42,14 +40,17 @@ class Reduction:
     def __str__(self) -> str:
         labels = [operator.label for operator in self.model.graph().operators]
         listed = f" ({', '.join(labels)})" if 0 < len(labels) <= 4 else ""
-        largest = largest_tensor(Specimen(self.model, self.inputs))
+        largest = largest_tensor(self.model)
         return printable(f"{len(labels)} operator(s){listed}, at most {largest:,} values a tensor")
 
     def contents(self, path: str) -> dict[str, files.Content]:
         """What `save` writes, by path."""
-        small = largest_tensor(Specimen(self.model, self.inputs)) <= _INLINE
+        small = largest_tensor(self.model) <= MOST_INLINE
         weights = "inline" if small else "file"
-        contents = storage.contents(self.model, path, None, weights, auto_shapes=True)
+        contents = storage.contents(self.model, path, None, weights)
+        is_yaml = storage.names_recipe(path) and storage.spelling_of(path) == "yaml"
+        if small and is_yaml and (brief := brief_recipe(self.model)):
+            contents[path] = brief
         if self.inputs and not files.is_stream(path):
             names = unique_names(self.model.graph().tensors)
             named = {names[index]: x for index, x in zip(self.model.graph().inputs, self.inputs)}

@@ -1,22 +1,22 @@
 """Shrink a specimen for as long as a test says that the fault is still there."""
 
 import contextlib
-import hashlib
-import math
 from collections.abc import Callable, Iterator, Sequence
 
 from chef import storage
 from chef.analysis.validator import findings_of
 from chef.errors import ChefError
+from chef.fixtures.case_folder import digest
 from chef.model import dtypes
 from chef.verification.parts import as_first_graph
+from chef.verification.reducing.brief import as_briefly_cooked
 from chef.verification.reducing.draft import Edit, Move
 from chef.verification.reducing.numbers import plain_constants, plain_inputs, plain_scales
 from chef.verification.reducing.sizes import smaller_sizes
 from chef.verification.reducing.structure import fewer_parts, plain_labels, usual_options
 from chef.verification.rig import Reference
 from chef.verification.search import Test, fewest
-from chef.verification.specimen import Parts, Specimen
+from chef.verification.specimen import Parts, Specimen, largest_tensor
 
 _SHRINKING: Sequence[Move] = (fewer_parts, smaller_sizes, usual_options)
 _TIDYING: Sequence[Move] = (plain_labels, plain_scales, plain_constants)
@@ -31,7 +31,7 @@ class Reducer:
         self, start: Specimen, test: Test, reference: Reference, keep: Callable[[Specimen], None]
     ) -> None:
         self.best, self._test, self._reference, self._keep = start, test, reference, keep
-        self._tried: set[bytes] = set()
+        self._tried: set[str] = set()
         self._codes: set[str] = set()
         self._runs = self._seeded = False
 
@@ -43,12 +43,12 @@ class Reducer:
         self._seeded = True
         if self._is_seeded(self.best) or self._accepts(self.best):
             self._repeat(_SHRINKING)
-            self._seeded = largest_tensor(self.best) <= _SMALL_ENOUGH
+            self._seeded = largest_tensor(self.best.model) <= _SMALL_ENOUGH
         else:
             self._seeded = False
         self._repeat([*_SHRINKING, *_TIDYING])
         self._seeded = False
-        self._repeat([plain_inputs])
+        self._repeat([plain_inputs, as_briefly_cooked])
         return self.best
 
     def _cut(self, suspect: int | None = None, step: int = 0) -> None:
@@ -121,15 +121,8 @@ class Reducer:
         return {finding.code for finding in findings_of(specimen.model, self._reference.arithmetic)}
 
 
-def largest_tensor(specimen: Specimen) -> int:
-    tensors = (tensor for graph in specimen.model.graphs for tensor in graph.tensors)
-    return max((math.prod(tensor.shape or ()) for tensor in tensors), default=0)
-
-
-def _fingerprint(specimen: Specimen) -> bytes:
-    digest, graph = hashlib.sha256(), specimen.model.graph()
-    for piece in storage.model_pieces(specimen.model):
-        digest.update(piece)
-    for index, values in zip(graph.inputs, specimen.inputs):
-        digest.update(dtypes.encode(values, graph.tensors[index].type).data)
-    return digest.digest()
+def _fingerprint(specimen: Specimen) -> str:
+    graph = specimen.model.graph()
+    pairs = zip(graph.inputs, specimen.inputs)
+    inputs = (dtypes.encode(values, graph.tensors[index].type).data for index, values in pairs)
+    return digest([*storage.model_pieces(specimen.model), *inputs])
