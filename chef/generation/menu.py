@@ -9,7 +9,7 @@ from chef.model import dtypes
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.definitions._chains import CHAINS, Chain
-from chef.transforms.quantizing.schemes import Scheme, has_integer_form
+from chef.transforms.quantizing.schemes import Scheme, has_hybrid_form, has_integer_form
 
 FLOAT = "FLOAT32"
 # A new input has the first of these that its operator takes.
@@ -59,7 +59,7 @@ class Menu:
 
     def rounds_inputs(self, definition: Definition) -> bool:
         """As a layer with float inputs and integer weights does."""
-        return self._hybrid and bool(definition.quantizing and definition.quantizing.hybrid)
+        return self._hybrid and has_hybrid_form(definition)
 
     def jumps(self, definition: Definition) -> bool:
         return definition.jumps or self.rounds_inputs(definition)
@@ -71,6 +71,8 @@ class Menu:
             return 1
         if type == FLOAT and definition.name in self.floating:
             return 0
+        if definition.updates and self.rounds_inputs(definition):
+            return 0  # it rounds its own state, whose last bits differ between runtimes
         if reads_only_shapes(definition):
             return _STILL_WEIGHT
         return _LAYER_WEIGHT if definition.multiply_adds and definition.quantizing else 1

@@ -21,13 +21,13 @@ from chef.ops.registry import all_definitions
 from chef.ops.specification import QUANTIZED
 from chef.transforms.quantize import quantize_in_place
 from chef.transforms.quantizing.calibration import Calibration
-from chef.transforms.quantizing.schemes import NO_SCHEME, SCHEMES, has_integer_form
+from chef.transforms.quantizing.schemes import NO_SCHEME, SCHEMES, has_hybrid_form, has_integer_form
 from chef.values.real_units import to_stored
 
 _ANY_TYPE = ("FLOAT32", "INT32")
 _VALUES = range(8, 1500)
 # After so many tries, an output that varies less will do.
-_PATIENCE = 30
+_PATIENCE = 24
 _TRIES = 400
 
 
@@ -58,9 +58,8 @@ def can_be_fed(type: str) -> bool:
 
 def _schemes(definition: Definition, type: str, arithmetic: Arithmetic) -> Iterator[str]:
     """Schemes that differ only in their weights are for layers that have some."""
-    rule = definition.quantizing
     if type == "FLOAT32":
-        yield from ["dynamic"] * bool(rule and rule.hybrid)
+        yield from ["dynamic"] * has_hybrid_form(definition)
     elif has_integer_form(definition, type, arithmetic):
         names = [name for name, scheme in SCHEMES.items() if scheme.activations == type]
         yield from names if any(o.channel_axis for o in definition.inputs) else names[:1]
@@ -84,7 +83,7 @@ def one_operator(
 
     for attempt in range(_TRIES):
         # The number of distinct values that the first output should have.
-        wanted = 0 if reads_only_shapes(definition) else max(3 - attempt // _PATIENCE, 0)
+        wanted = 0 if reads_only_shapes(definition) else max(4 - attempt // _PATIENCE, 0)
         sketch = Sketch(dice, arithmetic, float_range)
         sketch.coarse = wanted == 2 and attempt % 2 == 1
         x = Flow(random_shape(dice) if attempt % 8 < 7 else ())

@@ -31,10 +31,11 @@ def completed(draft: Draft, float_range: Range = (-1, 1), max_bytes: int = MAX_B
 
 
 def _give_scales(draft: Draft, unscaled: list[Tensor], float_range: Range, max_bytes: int) -> None:
-    from chef.transforms.quantize import fill_scales, quantize_in_place
+    from chef.transforms.quantize import fill_scales, quantize_in_place, require_meaning
     from chef.transforms.quantizing.calibration import Calibration
 
     model, settings = draft.model, Calibration(draft.seed, float_range, max_bytes)
+    require_meaning(model)
     if unscaled:
         fill_scales(model, unscaled, settings)
     if draft.quantize:

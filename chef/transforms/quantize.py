@@ -21,7 +21,7 @@ from chef.transforms.quantizing.calibration import Calibration, Twin, entry_poin
 from chef.transforms.quantizing.codings import Codings, Pool
 from chef.transforms.quantizing.constants import Constants, is_float_constant, refusal
 from chef.transforms.quantizing.rewriting import IntegerGraph, added_like
-from chef.transforms.quantizing.schemes import Scheme, scheme_named
+from chef.transforms.quantizing.schemes import Scheme, has_hybrid_form, scheme_named
 
 _FLOAT16_MAX = 65504
 
@@ -47,11 +47,16 @@ def quantize(
         low = high = math.nan
     if not -math.inf < low <= high < math.inf:
         raise ChefError(f"float_range is (low, high), not {quoted(float_range)}")
-    if errors := blocking(findings_of(model)):
-        raise ChefError.of(errors)
+    require_meaning(model)
     result = model.clone()
     quantize_in_place(result, scheme, Calibration(seed, (low, high), max_bytes))
     return result
+
+
+def require_meaning(model: Model) -> None:
+    """Scales are not judged yet, since some are still to come."""
+    if errors := [f for f in blocking(findings_of(model)) if f.code != "bad-quantization"]:
+        raise ChefError.of(errors)
 
 
 def quantize_in_place(model: Model, name: str, settings: Calibration) -> dict[Operator, str]:
@@ -168,7 +173,7 @@ def _quantize_weights(
     floats = {}
     for operator in graph.operators:
         definition = definition_of(operator)
-        hybrid = definition and definition.quantizing and definition.quantizing.hybrid
+        hybrid = definition and has_hybrid_form(definition)
         if definition and hybrid and (reason := constants.store(operator, definition, None)):
             floats[operator] = reason
     constants.finish()

@@ -222,6 +222,46 @@ def test_so_does_one_whose_scales_the_runtime_would_refuse():
     assert 0.1 < ran(model).mean() < 0.9
 
 
+def test_a_recurrent_layer_gets_dynamic_weights():
+    operands = (
+        "{name: x, shape: [2, 6]}, {name: h, shape: [2, 5], is_variable: true},"
+        "{name: w, shape: [5, 6], filler: {tag: uniform}},"
+        f"{{name: r, shape: [5, 5], filler: {{tag: uniform}}}}, {BIAS}"
+    )
+    layer = "{type: RNN, input: [x, w, r, b, h], output: y, options: {activation: TANH}}"
+    plain, model = (cooked(scheme, operands, layer) for scheme in ("none", "dynamic"))
+    assert [model.graphs[0].tensor(name).type for name in "wrb"] == ["INT8", "INT8", "FLOAT32"]
+    np.testing.assert_allclose(ran(model), ran(plain), atol=0.03)
+
+
+def test_dynamic_sizes_are_carried_through():
+    x = "{name: x, shape: [1, 3, 3, 4], shape_signature: [1, -1, -1, 4]}"
+    steps = "{type: Sin, input: x, output: s}", CONVOLUTION.replace("[x,", "[s,")
+    graph = cooked("int8", f"{x}, {WEIGHTS}, {BIAS}", *steps).graphs[0]
+    assert graph.tensor("w").quant.scale.size == 5
+    assert all(-1 in tensor.shape_signature for tensor in graph.tensors if tensor.buffer is None)
+
+
+def test_an_infinite_bias_saturates():
+    model = cooked("int8", f"{WEIGHTS}, {{name: b, data: [-.inf, 0, 0, -1e30, 0]}}", CONVOLUTION)
+    assert model.graphs[0].tensor("b").data[[0, 3]].tolist() == [-(2**31)] * 2
+    assert model.graphs[0].tensor("w").quant.scale.max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("operands", "inputs", "message"),
+    [
+        (WEIGHTS.replace("}}", "}, quant: {scale: [1, 2]}}"), "x, w, b", "2 scales do not fit"),
+        (WEIGHTS, "x, w, '#9'", "tensor 9"),
+        (WEIGHTS, "x", "takes 2 to 3 input"),
+    ],
+)
+def test_mistakes_have_their_place(operands, inputs, message):
+    operands += f", {BIAS}, {{name: y, shape: [2, 4, 4, 5]}}"
+    with pytest.raises(chef.ChefError, match=rf"<recipe>:\d:\d+: .*{message}"):
+        cooked("int8", operands, f"{{type: Conv2D, input: [{inputs}], output: y}}")
+
+
 def test_an_operator_that_cannot_run_needs_stated_scales():
     custom = "{type: Custom, custom_code: Mine, input: x, output: y}"
     with pytest.raises(chef.ChefError, match=r"Mine.*scales are found by running the model"):

@@ -6,6 +6,7 @@ hides the last bits of exp, log and their like.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import ChefError, quoted
+from chef.errors import ChefError
 from chef.interpreter.inputs import input_tensors, seeded_inputs
 from chef.interpreter.interpreter import Interpreter
 from chef.limits import MAX_BYTES
@@ -25,7 +26,7 @@ from chef.ops.node import Node, Spec
 from chef.ops.operands import Range, Role
 from chef.ops.registry import definition_of
 from chef.ops.support import Kernel, Support
-from chef.transforms.quantizing.schemes import MASK, covered_by, span_of
+from chef.transforms.quantizing.schemes import MASK, blaming, covered_by, span_of
 from chef.values.real_units import to_real
 
 _FACTOR_BITS = 6
@@ -91,7 +92,8 @@ class Twin:
                 if stored and quant:
                     double.type, values = "FLOAT32", tensor.data
                     if values is not None:
-                        double.data = _real(values, quant, tensor)
+                        with blaming(model, graph, tensor):
+                            double.data = to_real(values, quant)
 
     def spans(self, coded: Model, settings: Calibration) -> dict[tuple[int, int], Range]:
         """By graph and tensor. The inputs are like the seeded ones of `coded`, which has scales."""
@@ -117,8 +119,7 @@ class Twin:
                 graph, key = coded.graphs[number], f"{settings.seed}/calibration/{number}/{run}"
                 seeded = seeded_inputs(graph, key, settings.max_bytes, settings.float_range, coded)
                 inputs = [
-                    _real(values, t.quant, t) if t.scaling and values.dtype.kind in "iu" else values
-                    for values, t in zip(seeded, input_tensors(graph))
+                    *map(functools.partial(_in_floats, coded, graph), input_tensors(graph), seeded)
                 ]
                 for index, values in zip(graph.inputs, inputs):
                     self._note((number, index), values)
@@ -164,12 +165,11 @@ def _as_floats(values: Array) -> Array:
     return values.astype(np.float32)
 
 
-def _real(values: Array, quant: Quantization | None, tensor: Tensor) -> Array:
-    assert quant is not None
-    try:
-        return to_real(values, quant)
-    except ChefError as error:
-        raise ChefError(f"{quoted(tensor.name)}: {error}") from None
+def _in_floats(model: Model, graph: Graph, tensor: Tensor, values: Array) -> Array:
+    if not tensor.scaling or values.dtype.kind not in "iu":
+        return values
+    with blaming(model, graph, tensor):
+        return to_real(values, tensor.scaling)
 
 
 def _clipping(tensor: Tensor, activations: str | None) -> Quantization | None:

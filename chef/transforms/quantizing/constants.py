@@ -1,20 +1,29 @@
 """Weights, biases and other constants in their stored types."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
 from chef.analysis.operator_faults import loading_faults
+from chef.analysis.validator import SHAPE_FREE_CODES
 from chef.arrays import Array
-from chef.errors import ChefError, quoted
+from chef.errors import InvalidError, UnsupportedError
 from chef.model import Graph, Model, Operator, Quantization, Tensor
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
 from chef.ops.settings import Settings
-from chef.transforms.quantizing.schemes import Scheme, coding_for, span_of, stated_zero_point
+from chef.transforms.quantizing.schemes import (
+    MASK,
+    Scheme,
+    blaming,
+    coding_for,
+    span_of,
+    stated_zero_point,
+)
 from chef.values.real_units import limits_of, to_stored
 
 
@@ -53,6 +62,8 @@ class Constants:
         """
         node = Node.declared(self._model, self._graph, operator)
         node.settings = self._settings
+        if definition.updates:
+            return self._store_matrices(node, definition)
         found: dict[Role | None, int] = {}
         for position, index in enumerate(operator.inputs):
             operand = definition.operand(position)
@@ -66,7 +77,7 @@ class Constants:
                     type, symmetric = self._scheme.weights, True
                 quant = stated_coding(tensor, type, symmetric) or shared
                 quant = quant or _own_coding(tensor, type, None, symmetric)
-                self._use(node, position, _stored(tensor, type, quant))
+                self._use(node, position, self._stored(tensor, type, quant))
         if Role.WEIGHT in found:
             return self._store_layer(node, definition, found[Role.WEIGHT], found.get(Role.BIAS))
         # Its weights may have been integers from the start.
@@ -117,12 +128,25 @@ class Constants:
                 quant = _own_coding(weights, type, axis, symmetric=True)
                 if x and bias:
                     quant.scale = self._roomy(quant.scale, _values(bias), float(x.scale[0]))
-            self._use(node, at, _stored(weights, type, quant))
+            self._use(node, at, self._stored(weights, type, quant))
             if bias_at is not None:
                 self._store_bias(node, definition, bias_at, quant)
             if not (reason := refusal(node, definition)):
                 return None
         if not self._scheme.activations:
+            del self._uses[uses:]
+        return reason
+
+    def _store_matrices(self, node: Node, definition: Definition) -> str | None:
+        """A recurrent layer has several, each with one scale."""
+        uses, type = len(self._uses), self._scheme.weights
+        for position, (index, operand) in enumerate(zip(node.operator.inputs, definition.inputs)):
+            tensor = self._graph.tensors[index]
+            is_matrix = index >= 0 and operand.role is Role.WEIGHT and len(tensor.shape or ()) == 2
+            if is_matrix and is_float_constant(tensor):
+                quant = stated_coding(tensor, type, True) or _own_coding(tensor, type, None, True)
+                self._use(node, position, self._stored(tensor, type, quant))
+        if reason := refusal(node, definition):
             del self._uses[uses:]
         return reason
 
@@ -133,7 +157,7 @@ class Constants:
         if self._scheme.activations and x.quant:
             product = Quantization(x.quant.scale[0] * weights.scale, [0] * weights.scale.size)
             coding = bias.scaling and stated_coding(bias, self._scheme.bias)
-            self._use(node, at, _stored(bias, self._scheme.bias, coding or product))
+            self._use(node, at, self._stored(bias, self._scheme.bias, coding or product))
 
     def _weight_forms(self) -> Iterator[tuple[str, bool]]:
         scheme = self._scheme
@@ -142,9 +166,15 @@ class Constants:
 
     def _roomy(self, scales: Array, bias: Array, input_scale: float) -> Array:
         """Tiny weights would give the bias a scale at which it overflows."""
-        needed = np.abs(np.nan_to_num(bias.reshape(-1))) / (input_scale * 2**29 or 1)
+        needed = _magnitudes(bias.reshape(-1)) / (input_scale * 2**29 or 1)
         least = needed if needed.size == scales.size else needed.max(initial=0)
         return np.asarray(np.maximum(scales, least))
+
+    def _stored(self, tensor: Tensor, type: str, quant: Quantization) -> Tensor:
+        result = Tensor(tensor.name, type, quant=quant.clone())
+        with blaming(self._model, self._graph, tensor):
+            result.data = to_stored(_values(tensor), quant, type)
+        return result
 
     def _use(self, node: Node, position: int, stored: Tensor) -> None:
         self._uses.append((node.operator, position, stored))
@@ -154,6 +184,8 @@ class Constants:
 def refusal(node: Node, definition: Definition) -> str | None:
     """Why the node's runtime will not run it, if it will not."""
     try:
+        with contextlib.suppress(UnsupportedError):
+            definition.output_specs(node)
         operator = dataclasses.replace(node.operator, version=definition.version(node))
         objections = (
             *definition.objections(node),
@@ -161,7 +193,9 @@ def refusal(node: Node, definition: Definition) -> str | None:
         )
         return next((o.message for o in objections if o.severity == "error"), None)
     except KERNEL_ERRORS as error:
-        return str(error)
+        # Quantizing changes no shape, and a dynamic one is only a placeholder.
+        about_shapes = isinstance(error, InvalidError) and error.code not in SHAPE_FREE_CODES
+        return None if about_shapes else str(error)
 
 
 def _own_coding(tensor: Tensor, type: str, axis: int | None, symmetric: bool) -> Quantization:
@@ -171,21 +205,18 @@ def _own_coding(tensor: Tensor, type: str, axis: int | None, symmetric: bool) ->
         return coding_for(span_of(values), type, symmetric, zero_point)
     axis %= values.ndim
     others = tuple(other for other in range(values.ndim) if other != axis)
-    peaks = np.abs(np.nan_to_num(values)).max(axis=others)
+    peaks = _magnitudes(values).max(axis=others)
     scales = np.where(peaks > 0, peaks, peaks.max() or 1) / np.float32(limits_of(type)[1])
     return Quantization(scales, [0] * scales.size, axis)
+
+
+def _magnitudes(values: Array) -> Array:
+    """Zero for what will saturate whatever its scale, and for NaN."""
+    magnitudes = np.abs(values)
+    return np.where(magnitudes < MASK, magnitudes, np.float32(0))
 
 
 def _values(tensor: Tensor) -> Array:
     values = tensor.data
     assert values is not None
     return values
-
-
-def _stored(tensor: Tensor, type: str, quant: Quantization) -> Tensor:
-    result = Tensor(tensor.name, type, quant=quant.clone())
-    try:
-        result.data = to_stored(_values(tensor), quant, type)
-    except ChefError as error:
-        raise ChefError(f"{quoted(tensor.name)}: {error}") from None
-    return result

@@ -1,12 +1,14 @@
 """The ways to quantize, and the scales that cover a range of values."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import ChefError, did_you_mean, quoted
-from chef.model import Quantization, Tensor, dtypes
+from chef.errors import ChefError, Finding, did_you_mean, quoted
+from chef.model import Graph, Model, Quantization, Tensor, dtypes
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.operands import Range
@@ -55,6 +57,12 @@ def has_integer_form(definition: Definition, type: str, arithmetic: Arithmetic) 
     return type in taken or not taken
 
 
+def has_hybrid_form(definition: Definition) -> bool:
+    """Whether it takes float inputs with integer weights, as recurrent layers all do."""
+    recurrent = definition.updates and definition.multiply_adds
+    return bool(recurrent or (definition.quantizing and definition.quantizing.hybrid))
+
+
 def stated_zero_point(tensor: Tensor) -> int | None:
     quant = tensor.quant
     return int(quant.zero_point[0]) if quant and quant.zero_point.size == 1 else None
@@ -89,3 +97,14 @@ def span_of(values: Array, bound: float = np.inf) -> Range:
 def covered_by(quant: Quantization, type: dtypes.TypeName) -> Range:
     low, high = to_real(np.array(limits_of(type)), quant).tolist()
     return low, high
+
+
+@contextlib.contextmanager
+def blaming(model: Model, graph: Graph, tensor: Tensor) -> Iterator[None]:
+    """Gives a place to what is wrong with a tensor's own scales."""
+    try:
+        yield
+    except ChefError as error:
+        path = ("graphs", model.graphs.index(graph), "tensors", graph.index(tensor), "quant")
+        finding = Finding("error", "bad-quantization", f"{quoted(tensor.name)}: {error}", path)
+        raise ChefError.of(model.origin.placed([finding])) from None
