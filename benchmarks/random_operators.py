@@ -21,6 +21,8 @@ import chef
 from chef.ops.arithmetic import arithmetic_for
 from tests.ops.random_cases import FAULTS, forms, judged, random_case
 
+LARGE = ((2, 12, 12, 24), (6, 24, 48), (48, 144), (6912,), (1, 6, 6, 6, 32))
+
 
 def listed(text):
     return text.split(",")
@@ -42,22 +44,27 @@ def main():
     parser.add_argument("--seed", default=0, type=int)
     parser.add_argument("--operators", type=listed, help="only these, with commas between")
     parser.add_argument("--types", type=listed, help="main types, in place of the quantized ones")
+    parser.add_argument("--large", action="store_true", help="thousands of values in each case")
     parser.add_argument("--most", default=3, type=int, help="lines for each operator and verdict")
     parser.add_argument("--show", metavar="CASE", help="print one case, such as ADD/INT8/0.17")
     arguments = parser.parse_args()
     np.seterr(all="ignore")
     with chef.open_runtime(arguments.on, timeout=10) as runtime:
         arithmetic = arithmetic_for(arguments.arithmetic or runtime.runtime.arithmetic)
-        hybrid = not arguments.types
+        hybrid, shapes = not arguments.types, LARGE * arguments.large
         if arguments.show:
-            return show(random_case(*arguments.show.split("/"), hybrid), runtime, arithmetic)
+            return show(
+                random_case(*arguments.show.split("/"), hybrid, shapes), runtime, arithmetic
+            )
         choices = forms(arithmetic, arguments.types)
         names = [name for name in choices if name in (arguments.operators or choices)]
         totals, kinds = collections.Counter(), collections.Counter()
         for number in range(arguments.count):
             name, seed = names[number % len(names)], f"{arguments.seed}.{number}"
             type = Random(f"type {seed}").choice(choices[name])
-            verdict, detail = judged(random_case(name, type, seed, hybrid), runtime, arithmetic)
+            if not (case := random_case(name, type, seed, hybrid, shapes)):
+                continue
+            verdict, detail = judged(case, runtime, arithmetic)
             totals[verdict] += 1
             if verdict in (*FAULTS, "refused, though right"):
                 kinds[name, type, verdict] += 1

@@ -7,15 +7,15 @@ import numpy as np
 
 from chef.arrays import Array, DType, Shape
 
-_BAND = 1 << 16
 
-
-def in_bands(function: Callable[..., Array], shape: Shape, dtype: DType) -> Callable[..., Array]:
+def in_bands(
+    function: Callable[..., Array], shape: Shape, dtype: DType, band: int = 1 << 16
+) -> Callable[..., Array]:
     """`function` takes arrays that broadcast to `shape`, and gives one value for each place."""
-    if math.prod(shape) <= 4 * _BAND:
+    if math.prod(shape) <= 2 * band:
         return function
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= _BAND)
-    step = _BAND // math.prod(shape[axis + 1 :])
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= band)
+    step = band // math.prod(shape[axis + 1 :])
 
     def banded(*arrays: Array) -> Array:
         result = np.empty(shape, dtype)
@@ -23,8 +23,8 @@ def in_bands(function: Callable[..., Array], shape: Shape, dtype: DType) -> Call
         for outer in np.ndindex(*shape[:axis]):
             rows = [x[tuple(i % size for i, size in zip(outer, x.shape))] for x in operands]
             for start in range(0, shape[axis], step):
-                band = slice(start, start + step)
-                result[(*outer, band)] = function(*(x[band] if len(x) > 1 else x for x in rows))
+                part = slice(start, start + step)
+                result[(*outer, part)] = function(*(x[part] if len(x) > 1 else x for x in rows))
         return result
 
     return banded

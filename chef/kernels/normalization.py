@@ -1,6 +1,7 @@
 """Softmax and the other operators that scale values by a statistic of their neighbours.
 
-All but instance normalization work along the last axis, which must not be empty.
+All but instance normalization work along the last axis, which must not be empty. The quantized
+ones take a matrix with a column for each such row.
 """
 
 import functools
@@ -10,44 +11,55 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.bands import in_bands
 from chef.kernels.numerics import elementary, fixed_functions
 from chef.kernels.numerics.fixed_point import (
     INT32_MIN,
     Integers,
-    multiply_by_quantized_multiplier,
     quantize_multiplier,
+    rescaler,
     rounding_right_shift,
     saturate,
 )
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import rescaled
-from chef.kernels.numerics.tables import Affine, interpolate, interpolation_knots
-from chef.kernels.reduction import ordered_sum
+from chef.kernels.numerics.tables import Affine, interpolate, interpolation_knots, tabulated
+from chef.kernels.reduction import column_sums, in_columns
 
 _INT16_EXPONENT_STEP = 10 / 65535
 
 
-def _row_sums(x: Array) -> Array:
-    return ordered_sum(x, (x.ndim - 1,))[..., None]
+def _totals(columns: Array) -> Array:
+    """Of terms that are not negative, whose order shows only if there are very many."""
+    return column_sums(columns) if len(columns) > 1024 else np.asarray(np.einsum("ij->j", columns))
 
 
 def softmax(x: Array, beta: float) -> Array:
-    powers = np.subtract(x, x.max(-1, keepdims=True), dtype=np.float32)
-    if beta != 1:
-        powers *= np.float32(beta)
-    np.exp(powers, out=powers)
-    # Narrower floats are stored before they are divided.
-    shares = powers.astype(x.dtype, copy=False) / _row_sums(powers)
-    return np.asarray(shares, x.dtype)
+    def shares(columns: Array) -> Array:
+        powers = columns - columns.max(0)
+        if beta != 1:
+            powers *= np.float32(beta)
+        np.exp(powers, out=powers)
+        total = _totals(powers)
+        if x.dtype != powers.dtype:  # narrower floats are stored before they are divided
+            powers[...] = powers.astype(x.dtype)
+        powers /= total
+        return np.asarray(powers)
+
+    return in_columns(shares, x.astype(np.float32, copy=False)).astype(x.dtype, copy=False)
 
 
 def log_softmax(x: Array) -> Array:
-    shifted = x - x.max(-1, keepdims=True)
-    return np.asarray(shifted - np.log(_row_sums(np.exp(shifted))))
+    def logarithms(columns: Array) -> Array:
+        shifted = columns - columns.max(0)
+        shifted -= np.log(_totals(np.exp(shifted)))
+        return np.asarray(shifted)
+
+    return in_columns(logarithms, x)
 
 
 class Softmax8Bit:
-    """Both softmaxes of 8-bit values. `step` is the input's scale times beta.
+    """Both softmaxes of the columns of an 8-bit matrix. `step` is the input's scale times beta.
 
     A value lies at most 255 below its row's greatest, so the exponentials are tabulated.
     """
@@ -71,10 +83,11 @@ class Softmax8Bit:
         inverse, places = fixed_functions.reciprocal(total, 12)
         if (places > bits).any():
             problem = "a row whose greatest share is 1/512 or less"
-            raise UndefinedResultError(f"{problem} overflows the runtime's shift, and it aborts")
+            hint = "the `circle` arithmetic gives the intended shares"
+            raise UndefinedResultError(f"{problem} makes the runtime abort; {hint}")
         # Nothing is negative, so the roundings of the product and of the shift are one sum.
         places = places + (62 - bits)
-        steps = self._powers.take(gaps)
+        steps = self._powers[gaps]
         steps *= inverse
         steps += (1 << (places - 1)) + (1 << 30)
         steps >>= places
@@ -87,17 +100,17 @@ class Softmax8Bit:
         logarithm = fixed_functions.log_of_at_least_one(total)
         gap_per_unit = quantize_multiplier(2.0 ** (31 - self.shift) / self.multiplier)
         underflow = -rescaled(logarithm + INT32_MIN, *gap_per_unit, self._once)
-        steps = rounding_right_shift(self._exponents.take(gaps) - logarithm, 22)
+        steps = rounding_right_shift(self._exponents[gaps] - logarithm, 22)
         steps = np.where((gaps <= min(self.reach, 255)) & (gaps < underflow), steps, -255)
         return saturate(steps + np.iinfo(x.dtype).max, x.dtype)
 
     def _gaps_and_total(self, x: Array) -> tuple[Array, Integers]:
-        gaps = (x.max(-1, keepdims=True) - x).view(np.uint8)
-        total = self._terms.take(gaps).sum(-1, keepdims=True)
-        if x.shape[-1] >= 4096:
+        gaps = (x.max(0) - x).view(np.uint8).astype(np.intp)
+        total = self._terms[gaps].sum(0)
+        if len(x) >= 4096:
             require_int32(total, "the sum of a row's exponentials")
         # What follows takes a tenth of the time on a scalar.
-        return gaps, total.flat[0] if total.size == 1 else total
+        return gaps, total[0] if total.size == 1 else total
 
 
 softmax_8_bit = functools.lru_cache(maxsize=64)(Softmax8Bit)
@@ -120,43 +133,55 @@ def softmax_16_bit_multiplier(step: float) -> tuple[int, int]:
     return quantize_multiplier(step / _INT16_EXPONENT_STEP)
 
 
-def softmax_16_bit(step: float, precision: type, single_rounding: bool) -> Callable[[Array], Array]:
+def softmax_16_bit(
+    step: float, precision: type, single_rounding: bool, size: int
+) -> Callable[[Array], Array]:
+    """A function of the columns of a matrix, for `size` values a run."""
     exponential, inverse = softmax_16_bit_tables(precision)
     multiplier = softmax_16_bit_multiplier(step)
 
+    def power(gaps: Array) -> Array:
+        exponents = rescaled(-gaps.astype(np.int64), *multiplier, single_rounding)
+        return interpolate(np.maximum(exponents + 32767, -32768), exponential).astype(np.int32)
+
+    powers_of = tabulated(power, [np.dtype(np.uint16)], size)
+
     def kernel(x: Array) -> Array:
-        gaps = x.astype(np.int64) - x.max(-1, keepdims=True)
-        exponents = rescaled(gaps, *multiplier, single_rounding)
-        powers = interpolate(np.maximum(exponents + 32767, -32768), exponential)
-        total = powers.sum(-1, keepdims=True)
+        powers = powers_of((x.max(0) - x).view(np.uint16))
+        total = powers.sum(0, np.int64)
         require_int32(total, "the sum of a row's exponentials")
         zeros = fixed_functions.leading_zeros(total)
-        mantissa = rounding_right_shift(total << zeros, 15)
-        factor = interpolate(np.clip(mantissa - 3 * 32768, -32768, 32767), inverse)
-        return saturate(rounding_right_shift(powers * factor, 31 - zeros), np.int16)
+        mantissa = ((total << zeros) + (1 << 14)) >> 15
+        factor = interpolate(np.minimum(mantissa - 3 * 32768, 32767), inverse)
+        places = (31 - zeros).astype(np.int32)
+        shares = powers * factor.astype(np.int32) + (1 << (places - 1)) >> places
+        return np.asarray(shares.clip(0, 32767), np.int16)
 
     return kernel
 
 
 def l2_normalize(x: Array) -> Array:
-    norm = np.sqrt(_row_sums(np.square(x)))
-    return np.asarray(x / np.maximum(norm, np.float32(1e-6)))
+    norms = np.sqrt(_totals(np.square(x).reshape(-1, x.shape[-1]).T))
+    return np.asarray(x / np.maximum(norms, np.float32(1e-6)).reshape(*x.shape[:-1], 1))
 
 
 def l2_normalize_8_bit(x: Array, zero_point: int, single_rounding: bool) -> Array:
-    """In 128ths, with 0 in the middle of the type."""
-    centred = x.astype(np.int64) - zero_point
-    total = np.square(centred).sum(-1, keepdims=True)
+    """The columns of a matrix in 128ths, with 0 in the middle of the type."""
+    centred = x.astype(np.int32)
+    centred -= zero_point
+    total = np.einsum("ij,ij->j", centred, centred, dtype=np.int32 if len(x) < 2**15 else np.int64)
     require_int32(total, "the sum of a row's squares")
-    multiplier, shift = fixed_functions.inverse_sqrt(total)
+    multiplier, shift = fixed_functions.inverse_sqrt(total.astype(np.int64))
     if x.dtype == np.uint8:
-        return saturate(
-            multiply_by_quantized_multiplier(centred << 7, multiplier, shift) + 128, "u1"
-        )
-    steps = multiply_by_quantized_multiplier(
-        centred, multiplier, shift + 7, single_rounding=single_rounding
-    )
-    return saturate(steps, x.dtype)
+        centred <<= 7
+        rescale, middle = rescaler(multiplier, shift), 128
+    else:
+        rescale, middle = rescaler(multiplier, shift + 7, single_rounding=single_rounding), 0
+
+    def steps(band: Array) -> Array:
+        return np.asarray(rescale(band).clip(-128, 127) + middle, x.dtype)
+
+    return in_bands(steps, x.shape, x.dtype, max(x.shape[1], 1 << 14))(centred)
 
 
 def local_response_normalize(

@@ -2,16 +2,15 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array, Shape
 from chef.kernels.numerics.fixed_point import (
-    Integers,
     multiply_by_quantized_multiplier_64,
     quantize_multiplier,
-    round_half_away,
     saturate,
 )
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
@@ -19,6 +18,7 @@ from chef.kernels.numerics.scaling import rescaled
 from chef.kernels.numerics.tables import Affine
 
 Axes = tuple[int, ...]
+_SHORT_ROW = 48
 
 
 def terms_of(x: Array, axes: Axes) -> Array:
@@ -29,13 +29,41 @@ def terms_of(x: Array, axes: Axes) -> Array:
 
 
 def ordered_sum(x: Array, axes: Axes) -> Array:
-    """Adds floats one after another, as the runtimes do. Long sums show the order."""
-    terms = terms_of(x, axes)
-    shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    """Adds floats one after another, as the runtimes do, since long sums show the order."""
+    return column_sums(terms_of(x, axes))
+
+
+def column_sums(terms: Array) -> Array:
     # NumPy adds whole rows in order, but the values of one row in pairs.
-    if not len(terms) or (terms.shape[1] > 1 and terms.flags.c_contiguous):
-        return np.asarray(np.add.reduce(terms, 0)).reshape(shape)
-    return np.add.accumulate(terms.T, 1)[:, -1].reshape(shape).copy()
+    if terms.shape[1] > (1 if terms.flags.c_contiguous else 7) or not len(terms):
+        return np.asarray(np.add.reduce(np.ascontiguousarray(terms), 0))
+    return np.add.accumulate(terms.T, 1)[:, -1].copy()
+
+
+def in_columns(function: Callable[[Array], Array], x: Array) -> Array:
+    """Applies a function of a matrix's columns to the rows of `x`.
+
+    NumPy reduces short rows slowly, so many of those are really turned into columns.
+    """
+    columns = x.reshape(-1, x.shape[-1]).T
+    if len(columns) <= _SHORT_ROW and columns.shape[1] > 7:
+        columns = columns.copy()
+    return np.ascontiguousarray(function(columns).T).reshape(x.shape)
+
+
+def first_extreme(x: Array, axis: int, largest: bool) -> Array:
+    """Where the first largest or smallest value lies. NaN counts only if there is nothing else."""
+    length = x.shape[axis]
+    if length == 1:
+        return np.zeros(x.size, np.uint8)
+    if axis == x.ndim - 1 and x.dtype.kind != "f" and (length > _SHORT_ROW or x.size < 1024):
+        return np.asarray(x.argmax(axis) if largest else x.argmin(axis))
+    terms = terms_of(x, (axis,))
+    terms = np.ascontiguousarray(terms) if terms.shape[1] > 7 else terms
+    best = (np.fmax if largest else np.fmin).reduce(terms, 0)
+    countdown = np.arange(length, 0, -1, dtype=np.min_scalar_type(length))[:, None]
+    found = ((terms == best) * countdown).max(0)
+    return np.asarray((length - found) * (found > 0))
 
 
 def total(x: Array, axes: Axes) -> Array:
@@ -52,6 +80,8 @@ def mean(x: Array, axes: Axes) -> Array:
 
 def truncating_divide(a: Array, b: Array) -> Array:
     """Integer division as in C."""
+    if a.itemsize < 8:  # floats divide faster, and hold these quotients well enough
+        return np.asarray(a / b).astype(a.dtype)
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
@@ -65,25 +95,13 @@ def sum_multiplier(source: Affine, out: Affine, divisor: int = 1) -> tuple[int, 
 def quantized_sum(
     x: Array, axes: Axes, source: Affine, out: Affine, multiplier: tuple[int, int], once: bool
 ) -> Array:
-    sums = _stored_sum(x, axes, source.zero_point)
-    return saturate(rescaled(sums, *multiplier, once) + out.zero_point, out.dtype)
-
-
-def quantized_sum_in_floats(x: Array, axes: Axes, source: Affine, out: Affine) -> Array:
-    scale = source.scale / out.scale
-    bias = np.float32(-source.zero_point) * scale * np.float32(count_of(x.shape, axes))
-    steps = round_half_away(_stored_sum(x, axes, 0).astype(np.float32) * scale + bias)
-    require_int32(steps, "a rescaled sum")
-    return saturate(steps + out.zero_point, out.dtype)
-
-
-def _stored_sum(x: Array, axes: Axes, zero_point: int) -> Integers:
     count = count_of(x.shape, axes)
     fits = count << 8 * x.itemsize < 2**31
-    sums = np.asarray(x.sum(axes, np.int32 if fits else np.int64) - zero_point * count, np.int64)
+    sums = np.asarray(x.sum(axes, np.int32 if fits else np.int64), np.int64)
+    sums -= source.zero_point * count
     if not fits:
         require_int32(sums, "a sum")
-    return sums
+    return saturate(rescaled(sums, *multiplier, once) + out.zero_point, out.dtype)
 
 
 def quantized_product(x: Array, axes: Axes, source: Affine, out: Affine) -> Array:
@@ -104,13 +122,29 @@ def quantized_product(x: Array, axes: Axes, source: Affine, out: Affine) -> Arra
 
 
 def cumulative_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
-    result = np.zeros_like(x)
-    terms, sums = np.moveaxis(x, axis, 0), np.moveaxis(result, axis, 0)
-    if reverse:
-        terms, sums = terms[::-1], sums[::-1]
-    if exclusive:
-        terms, sums = terms[:-1], sums[1:]
-    np.cumsum(terms, 0, x.dtype, sums)
+    terms = x.swapaxes(0, axis)[:: -1 if reverse else 1]
+    sums = np.zeros(terms.shape, x.dtype)
+    sums[exclusive:] = terms[: len(terms) - exclusive]
+    if sums[0].size < _SHORT_ROW:
+        np.add.accumulate(sums, 0, x.dtype, sums)
+    else:
+        for before, row in itertools.pairwise(sums):
+            row += before
+    return np.ascontiguousarray(sums[:: -1 if reverse else 1].swapaxes(0, axis))
+
+
+def by_segments(function: np.ufunc, rows: Array, ids: Array, count: int) -> Array:
+    """Reduces the rows of a matrix that have the same number. A negative number drops its row."""
+    width = rows.shape[1]
+    result = np.full((count, width), neutral(function, rows.dtype), rows.dtype)
+    if width < _SHORT_ROW:
+        kept = ids >= 0
+        places = ids[kept, None].astype(np.intp) * width + np.arange(width)
+        function.at(result.reshape(-1), places.reshape(-1), rows[kept].reshape(-1))
+    else:
+        for number, row in zip(ids.tolist(), rows):
+            if number >= 0:
+                function(result[number], row, out=result[number])
     return result
 
 

@@ -3,12 +3,12 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from chef.arrays import Array
-from chef.kernels.numerics.fixed_point import round_half_away, shift_right_in_place
+from chef.arrays import Array, DType, Shape
+from chef.kernels.numerics.fixed_point import round_half_away
 
 _ONE = 1 << 10
 # Values in a band of output rows: few enough to stay in the cache through all their passes.
@@ -69,49 +69,60 @@ def nearest_neighbour(rows: Sampling, columns: Sampling) -> Callable[[Array], Ar
 
 
 def bilinear(
-    rows: Sampling, columns: Sampling, dtype: np.dtype[Any], single_rounding: bool = False
+    rows: Sampling, columns: Sampling, shape: Shape, dtype: DType, single_rounding: bool = False
 ) -> Callable[[Array], Array]:
-    """Signed integers have weights of ten bits; uint8 is interpolated in float32."""
+    """For an output of `shape`. Signed integers have weights of ten bits; uint8 has float32."""
     fixed_point = dtype.kind == "i"
     wide = np.float32 if not fixed_point else np.int32 if dtype.itemsize == 1 else np.int64
-    down = [
-        (at, weights.astype(wide)[:, None, None]) for at, weights in rows.neighbours(fixed_point)
+    # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
+    across = [
+        (at, weights.astype(wide)[:, None].repeat(shape[3], 1))
+        for at, weights in columns.neighbours(fixed_point)
     ]
-    across = columns.neighbours(fixed_point)
+    down = rows.neighbours(fixed_point)
+    height = max(1, _BAND // (shape[0] * shape[2] * shape[3]))
+    bands = [_band(down, slice(top, top + height), wide) for top in range(0, shape[1], height)]
 
-    def weighted_rows(lines: Array, band: slice) -> Iterator[Array]:
-        for indices, weights in down:
-            yield _scaled(lines.take(indices[band], 1), weights[band])
+    def interpolate(lines: Array, band: _Band) -> Array:
+        sides = [(lines.take(at, 2), weights) for at, weights in across]
+        if dtype.kind == "u":
+            # Here rounding errors show, so the four corners are added in LiteRT's order.
+            corners = (_scaled(term, w) for side, w in sides for term in band.weighted(side))
+            return _total(corners) + np.float32(0.5)
+        total = _total(band.weighted(_total(_scaled(*side) for side in sides)))
+        if not fixed_point:
+            return total
+        total += (1 << 19) if single_rounding else (total >> 8 * total.itemsize - 1) + (1 << 19)
+        return total >> 20
 
     def kernel(x: Array) -> Array:
-        # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
-        sides = [
-            (x.take(at, 2).astype(wide, copy=False), w.astype(wide)[:, None].repeat(x.shape[3], 1))
-            for at, w in across
-        ]
-        if dtype.kind != "u":
-            lines = _total(_scaled(*side) for side in sides)
-        out = np.empty((x.shape[0], rows.new_size, columns.new_size, x.shape[3]), dtype)
-        height = max(1, _BAND // out[:, 0].size)
-        for band in (slice(top, top + height) for top in range(0, rows.new_size, height)):
-            if dtype.kind == "u":
-                # Here rounding errors show, so the four corners are added in LiteRT's order.
-                corners = (
-                    _scaled(term, weights)
-                    for side, weights in sides
-                    for term in weighted_rows(side, band)
-                )
-                out[:, band] = _total(corners) + 0.5
-            else:
-                total = _total(weighted_rows(lines, band))
-                out[:, band] = _rounded(total, single_rounding) if fixed_point else total
+        out = np.empty(shape, dtype)
+        for band in bands:
+            out[:, band.outputs] = interpolate(x[:, band.inputs].astype(wide, copy=False), band)
         return out
 
     return kernel
 
 
-def _rounded(total: Array, single_rounding: bool) -> Array:
-    return (total + (1 << 19)) >> 20 if single_rounding else shift_right_in_place(total, 20)
+class _Band(NamedTuple):
+    """Some output rows, the input rows that they need, and how they mix those."""
+
+    outputs: slice
+    inputs: slice | Array
+    neighbours: list[tuple[Array, Array]]
+
+    def weighted(self, lines: Array) -> Iterator[Array]:
+        return (_scaled(lines.take(at, 1), weights) for at, weights in self.neighbours)
+
+
+def _band(neighbours: list[tuple[Array, Array]], outputs: slice, wide: type) -> _Band:
+    needed = np.union1d(*(at[outputs] for at, _ in neighbours))
+    run = slice(needed[0], needed[-1] + 1)
+    mixes: list[tuple[Array, Array]] = [
+        (needed.searchsorted(at[outputs]), weights[outputs, None, None].astype(wide))
+        for at, weights in neighbours
+    ]
+    return _Band(outputs, run if run.stop - run.start == len(needed) else needed, mixes)
 
 
 def _scaled(values: Array, weights: Array) -> Array:

@@ -19,6 +19,12 @@ class Arithmetic(NamedTuple):
     single_rounding: bool = False
     # Layers trust an option for the type of their bias, and that hybrid weights are symmetric.
     trusts_layers: bool = False
+    # A quantized sum over axes reads any type as uint8.
+    sums_as_uint8: bool = False
+    # Comparisons bring int16 operands onto a common scale.
+    rescales_int16_comparisons: bool = False
+    # A quantized quotient may be below one step.
+    small_quotients: bool = False
 
     @property
     def is_format(self) -> bool:
@@ -28,9 +34,17 @@ class Arithmetic(NamedTuple):
 
 LITERT = Arithmetic("litert", "LiteRT", "litert", release=1)
 OLDER_LITERT = Arithmetic(
-    "litert-2.3", "LiteRT 2.3", "litert", 0, float32_multipliers=True, trusts_layers=True
+    "litert-2.3",
+    "LiteRT 2.3",
+    "litert",
+    0,
+    float32_multipliers=True,
+    trusts_layers=True,
+    sums_as_uint8=True,
 )
-NEWER_LITERT = Arithmetic("litert-2.5", "LiteRT 2.5", "litert", 2)
+NEWER_LITERT = Arithmetic(
+    "litert-2.5", "LiteRT 2.5", "litert", 2, rescales_int16_comparisons=True, small_quotients=True
+)
 MICRO = Arithmetic("tflm", "TFLite Micro", "micro")
 SINGLE_ROUNDING_MICRO = MICRO._replace(name="tflm-single-rounding", single_rounding=True)
 CIRCLE = Arithmetic("circle", "Circle", "circle")

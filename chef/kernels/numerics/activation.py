@@ -2,10 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from chef.arrays import Array
 from chef.errors import InvalidError, quoted
 
 FLOAT32_MAX = 3.4028234663852886e38
@@ -62,6 +64,21 @@ def clamp_bounds(
     if dtype.kind == "f":
         return float_bounds(activation)
     return quantized_bounds(activation, dtype, scale, zero_point)
+
+
+def clamper(low: float, high: float, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
+    """Limits the values of an array, in place."""
+    lowest, highest = np.array(low, dtype), np.array(high, dtype)
+
+    def clamp(values: Array) -> Array:
+        # `clip` is the faster loop, but takes as long to call as 4,000 values do.
+        if values.size > 4000:
+            return values.clip(lowest, highest, out=values)
+        np.maximum(values, lowest, out=values)
+        np.minimum(values, highest, out=values)
+        return values
+
+    return clamp
 
 
 def _steps(bound: float, scale: float, activation: str | int) -> int:

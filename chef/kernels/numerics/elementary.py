@@ -6,16 +6,27 @@ equals a good C library's, which matters where a quantized table is built from t
 
 import functools
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.numerics.activation import clamper
 from chef.kernels.numerics.fixed_point import round_half_away
 
-_ERFC_STEPS = 1024
-_ERFC_REACH = 11  # Beyond it, erfc is 0 or 2 in float32.
+# Both GELUs are `x * logistic(x * p(x * x))`. These are the polynomials, lowest power first.
+# The first is fitted to the normal distribution, and comes within 1e-7 of it.
+_NORMAL_LOGIT = (
+    *(1.59576898, 0.0726678241, -6.59106794e-05, -0.000110555496),
+    *(7.94616713e-06, -2.67289641e-07, 3.61862426e-09),
+)
+_CUBIC_LOGIT = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
+
+
+_THREE, _SIX = np.array(3, np.float32), np.array(6, np.float32)
+_GATE = clamper(0, 6, _SIX.dtype)
 
 
 def rounded(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -23,45 +34,84 @@ def rounded(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda x, *rest: np.asarray(function(x.astype(np.float64), *rest)).astype(x.dtype)
 
 
-exp, log, tanh = rounded(np.exp), rounded(np.log), rounded(np.tanh)
+exp, log = rounded(np.exp), rounded(np.log)
+
+
+@functools.cache
+def from_c_library(name: str) -> Callable[[Array], Array]:
+    """For tables of functions that C libraries round loosely. The runtimes call the same one."""
+    import ctypes
+
+    function = getattr(ctypes.CDLL("ucrtbase" if os.name == "nt" else None), name)
+    function.restype, function.argtypes = ctypes.c_float, [ctypes.c_float]
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), np.float32).reshape(x.shape)
 
 
 def rsqrt(x: Array) -> Array:
     return np.asarray(1 / np.sqrt(x))
 
 
-def logistic(x: Array) -> Array:
+def logistic(x: Array, exp: Callable[[Array], Array] = exp) -> Array:
     return np.asarray(1 / (1 + exp(-x)))
 
 
-def elu(x: Array) -> Array:
-    return np.where(x < 0, rounded(np.expm1)(x), x)
+def elu(x: Array, expm1: Callable[[Array], Array] = np.expm1) -> Array:
+    return np.asarray(np.maximum(x, expm1(x.clip(None, 0))))
 
 
 def elu_by_exp(x: Array) -> Array:
     return np.where(x < 0, exp(x) - 1, x)
 
 
-def leaky_relu(x: Array, alpha: Array | float) -> Array:
-    return np.asarray(np.maximum(x, 0) + np.minimum(x, 0) * alpha)
+def leaky_relu(x: Array, alpha: float) -> Array:
+    return np.asarray((np.fmax if alpha <= 1 else np.fmin)(x, x * np.float32(alpha)))
+
+
+def prelu(x: Array, alpha: Array) -> Array:
+    return select(x >= 0, x, np.asarray(x * alpha))
 
 
 def hard_swish(x: Array) -> Array:
-    return np.asarray(x * np.clip(x + 3, 0, 6) / 6)
+    result = _GATE(np.asarray(x + _THREE))
+    result *= x
+    result /= _SIX
+    return result
 
 
 def gelu(x: Array, approximate: bool) -> Array:
+    gate = _odd_polynomial(x, [-c for c in (_CUBIC_LOGIT if approximate else _NORMAL_LOGIT)])
+    np.exp(gate, out=gate)
+    gate += 1
+    return np.asarray(np.divide(x, gate, out=gate))
+
+
+def gelu_as_in_c(x: Array, approximate: bool) -> Array:
     if approximate:
-        gate = 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+        inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
+        gate = np.float32(1) + from_c_library("tanhf")(inner)
     else:
-        gate = rounded(_erfc)(x * -math.sqrt(0.5))
-    return np.asarray(0.5 * x * gate)
+        gate = from_c_library("erfcf")(x * np.float32(-math.sqrt(0.5)))
+    return np.asarray(np.float32(0.5) * x * gate)
 
 
 def erf(x: Array) -> Array:
-    # Near zero, the difference from 1 would lose the digits that the series keeps.
-    series = 2 / math.sqrt(math.pi) * x * (1 - x * x / 3)
-    return np.where(np.abs(x) > 0.01, 1 - _erfc(x), series)
+    return np.asarray(np.tanh(_odd_polynomial(x * math.sqrt(2), _NORMAL_LOGIT) / 2))
+
+
+def _odd_polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    square = x * x
+    result = np.asarray(square * np.float32(coefficients[-1]))
+    for power in range(len(coefficients) - 2, -1, -1):
+        result += np.float32(coefficients[power])
+        result *= square if power else x
+    return result
+
+
+def complex_product(a: Array, b: Array) -> Array:
+    """NumPy's own fuses a product and a sum on some processors."""
+    product = np.array(a.real * b.real - a.imag * b.imag, a.dtype)
+    product.imag = a.real * b.imag + a.imag * b.real
+    return product
 
 
 def select(condition: Array, a: Array, b: Array) -> Array:
@@ -77,7 +127,10 @@ def cast(x: Array, dtype: np.dtype[Any]) -> Array:
         x = x.real
     if x.dtype.kind in "iub" or dtype.kind not in "iu":
         return x.astype(dtype)
-    limits, wide = np.iinfo(dtype), x.astype(np.float64)
+    limits = np.iinfo(dtype)
+    if limits.min < float(x.min()) and float(x.max()) < limits.max:
+        return x.astype(dtype)
+    wide = x.astype(np.float64)
     fits = wide < float(limits.max)
     whole = np.where(fits, np.maximum(wide, float(limits.min)), 0).astype(dtype)
     return np.where(fits, whole, dtype.type(limits.max))
@@ -91,19 +144,3 @@ def fake_quantize(x: Array, low: float, high: float, bits: int) -> Array:
     first, last = -zero_point * scale, (steps - zero_point) * scale
     levels = round_half_away((np.clip(x, first, last) - first) * (np.float32(1) / scale))
     return np.asarray(levels * scale + first)
-
-
-def _erfc(x: Array) -> Array:
-    """NumPy has none: start at the nearest tabulated point, and integrate the short way left."""
-    x = np.fmin(np.fmax(x, -_ERFC_REACH), _ERFC_REACH)
-    steps = np.rint(x * _ERFC_STEPS)
-    point = steps / _ERFC_STEPS
-    known = _erfc_table().take(steps.astype(np.intp) + _ERFC_REACH * _ERFC_STEPS)
-    slope = 2 / math.sqrt(math.pi) * np.exp(np.square(x + point) / -4)
-    return np.asarray(known - slope * (x - point))
-
-
-@functools.cache
-def _erfc_table() -> Array:
-    last = _ERFC_REACH * _ERFC_STEPS
-    return np.array([math.erfc(step / _ERFC_STEPS) for step in range(-last, last + 1)])

@@ -5,6 +5,7 @@ Qm.n has m integer bits and n fractional ones; numbers are held in int64 arrays.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -58,13 +59,14 @@ def reciprocal(x: Integers, integer_bits: int) -> tuple[Integers, Integers]:
 
 def inverse_sqrt(x: Integers) -> tuple[Integers, Integers]:
     """The multiplier and shift of `1 / sqrt(x)` for a whole number; 0 counts as 1."""
+    x = np.maximum(x, 1)
     pairs = (leading_zeros(x) - 1) // 2 - 1
     normalized = (x << np.maximum(2 * pairs, 0)) >> np.maximum(-2 * pairs, 0)
-    half = rounding_right_shift(normalized >> 1, 1)
-    root = np.full_like(half, _fixed(1, 3))
+    half = ((normalized >> 1) + 1) >> 1
+    root: Any = _fixed(1, 3)
     for _ in range(5):
-        cube = _shift_left(multiply(multiply(root, root), root), 6)
-        root = _shift_left(multiply(_fixed(1.5, 3), root) - multiply(half, cube), 3)
+        cube = np.minimum(_product(_product(root, root), root) << 6, INT32_MAX)
+        root = (_product(root, _fixed(1.5, 3)) - _product(half, cube)) << 3
     shift = pairs - 11
     root = multiply(root, _fixed(0.5**0.5)) << np.maximum(shift, 0)
     return np.where(x > 1, root, INT32_MAX), np.where(x > 1, np.minimum(shift, 0), 0)
@@ -93,7 +95,7 @@ def _one_over_one_plus(x: Integers) -> Integers:
     return _shift_left(two_over_one_plus(x), 1)
 
 
-def _product(a: Integers, b: Integers | int, bits: int) -> Integers:
+def _product(a: Integers, b: Integers | int, bits: int = 32) -> Integers:
     """Of two numbers with no integer bits, which are not both -1."""
     return (a * b + (1 << (bits - 2))) >> (bits - 1)
 

@@ -4,6 +4,7 @@ Operands are int64 arrays less their zero points. Results lack the output's zero
 not yet clamped.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,8 +36,12 @@ class CommonScale(NamedTuple):
     out: float
 
     def operands(self, x: Integers, y: Integers, scaling: Scaling) -> tuple[Integers, Integers]:
-        shift = self.left_shift
-        return scaling.rescale(x << shift, self.first), scaling.rescale(y << shift, self.second)
+        return self.operand(x, self.first, scaling), self.operand(y, self.second, scaling)
+
+    def operand(self, x: Integers, ratio: float, scaling: Scaling) -> Integers:
+        if ratio == 0.5 and self.left_shift:  # as for the wider operand, and nothing is rounded
+            return x << (self.left_shift - 1)
+        return scaling.rescale(x << self.left_shift, ratio)
 
 
 def sum_scale(scaling: Scaling) -> CommonScale:
@@ -63,12 +68,12 @@ def add(x: Integers, y: Integers, scaling: Scaling, sign: int = 1) -> Integers:
     """The sum, or with a sign of -1 the difference."""
     common = sum_scale(scaling)
     x, y = common.operands(x, y, scaling)
-    return scaling.rescale(x + sign * y, common.out)
+    return scaling.rescale(x + y if sign > 0 else x - y, common.out)
 
 
 def add_by_shifting(x: Integers, y: Integers, shifts: Sequence[int], sign: int = 1) -> Integers:
     """The int16 sum for scales that lie the given powers of two below the output's."""
-    return rounding_right_shift(x, shifts[0]) + sign * rounding_right_shift(y, shifts[1])
+    return _shift_16(x, shifts[0]) + sign * _shift_16(y, shifts[1])
 
 
 def rescaled_total(total: Integers, scaling: Scaling) -> Integers:
@@ -93,29 +98,38 @@ def multiply_into_8_bits(x: Integers, y: Integers, _scaling: Scaling) -> Integer
     return rounding_right_shift(np.minimum((x * y + (1 << 14)) >> 15, 32767), 8)
 
 
-def divide(x: Integers, y: Integers, scaling: Scaling) -> Integers:
+def divide(x: Integers, y: Integers, scaling: Scaling, small_quotients: bool) -> Integers:
     multiplier, shift = quantize_multiplier(float(scaling.first / (scaling.second * scaling.out)))
     x = x * np.sign(y)
-    inverse, places = fixed_functions.reciprocal(np.abs(y), 31)
-    headroom = fixed_functions.leading_zeros(np.where(x < 0, ~x, x)) - 1
+    inverse, places = (table.take(np.abs(y)) for table in _reciprocals(scaling.bits))
+    headroom = fixed_functions.leading_zeros(x ^ (x >> 63)) - 1
     quotient = rounding_doubling_high_multiply(x << headroom, inverse)
     right = places + headroom - shift
-    if ((x != 0) & ((right > 31) | (right < 0))).any():
-        problem = "a quotient of about one step or less, or of over 2**30 steps,"
-        raise UndefinedResultError(f"{problem} overflows the runtime's shift")
-    once, within = scaling.single_rounding, np.clip(right, 0, 31)
+    if ((x != 0) & (right < 0)).any():
+        raise UndefinedResultError("a quotient of over 2**30 steps overflows the runtime's shift")
+    if not small_quotients and ((x != 0) & (right > 31)).any():
+        problem = "a quotient of about one step or less overflows the runtime's shift"
+        raise UndefinedResultError(f"{problem}, and it gives noise; a finer output scale would fit")
+    once, within = scaling.single_rounding, np.clip(right, 0, 32 if small_quotients else 31)
     steps = multiply_by_quantized_multiplier(quotient, multiplier, -within, single_rounding=once)
     # Shifting zero too far does no more harm than to round it up.
-    return steps if once else steps + (right != within)
+    return steps if once or small_quotients else steps + (right != within)
+
+
+@functools.cache
+def _reciprocals(bits: int) -> tuple[Integers, Integers]:
+    return fixed_functions.reciprocal(np.maximum(np.arange(1 << bits), 1), 31)
 
 
 def prelu(x: Integers, alpha: Integers, scaling: Scaling) -> Integers:
     return requantize(np.maximum(x, 0), scaling) + multiply(np.minimum(x, 0), alpha, scaling)
 
 
-def comparable(x: Integers, scaling: Scaling) -> Integers:
-    """The real value in 256ths, which is all that comparisons see."""
-    return scaling.rescale(x << 8, scaling.first)
+def comparable(x: Integers, y: Integers, scaling: Scaling, relative: bool) -> tuple[Array, Array]:
+    """What comparisons see: real values in 256ths, or else on a scale relative to the wider one."""
+    if relative:
+        return sum_scale(scaling)._replace(left_shift=14).operands(x, y, scaling)
+    return CommonScale(8, scaling.first, scaling.second, 1).operands(x, y, scaling)
 
 
 def requantize(x: Integers, scaling: Scaling) -> Integers:

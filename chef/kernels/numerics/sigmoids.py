@@ -14,9 +14,6 @@ from chef.kernels.numerics.fixed_point import Integers, quantize_multiplier, rou
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import Scaling
 
-# From this scale on, the 16-bit multiplier of the int16 kernels has no room.
-WIDEST_INT16_SCALE = 32768 / 12288
-
 
 def logistic_8_bit(x: Integers, scaling: Scaling) -> Integers:
     magnitude, saturated = _in_q4(x, scaling)

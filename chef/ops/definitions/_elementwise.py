@@ -9,7 +9,7 @@ import numpy as np
 
 from chef.arrays import Array, DType
 from chef.kernels.bands import in_bands
-from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
+from chef.kernels.numerics.activation import clamper, float_bounds, quantized_bounds, real_bounds
 from chef.kernels.numerics.fixed_point import quantize_multiplier
 from chef.kernels.numerics.quantized_elementwise import CommonScale, sum_scale
 from chef.kernels.numerics.scaling import Scaling
@@ -151,18 +151,31 @@ def demanding(*checks: Check) -> Support:
 
 def plain(node: Node, function: Function, activation: str | int | None = None) -> Kernel:
     """`function` of the stored values, then the clamp of a fused activation, if there is one."""
+    result_type, shape = dtype(node.output()), node.output().shape
+    kernel = function
+    if activation is not None:
+        working = np.dtype(np.float32) if node.input(0).type in HALVES else result_type
+        clamp = clamper(*_plain_bounds(activation, result_type), working)
+        kernel = lambda a, b: clamp(np.asarray(function(a, b), working))  # noqa: E731
+    if node.input(0).type in HALVES:
+        return _on_halves(node, kernel)
+    return in_bands(lambda *x: np.asarray(kernel(*x), result_type), shape, result_type, 1 << 17)
+
+
+def _on_halves(node: Node, function: Function) -> Kernel:
+    """Runtimes compute on 16-bit floats in float32, which is also NumPy's faster way."""
     result_type = dtype(node.output())
-    if activation is None:
-        return _banded(node, lambda *arrays: np.asarray(function(*arrays), result_type))
-    low, high = map(np.asarray, _plain_bounds(activation, result_type))
+    return _tabulated(
+        node, lambda *arrays: np.asarray(function(*map(np.float32, arrays)), result_type)
+    )
 
-    def kernel(*arrays: Array) -> Array:
-        result = np.asarray(function(*arrays), result_type)
-        np.maximum(result, low, out=result)
-        np.minimum(result, high, out=result)
-        return result
 
-    return _banded(node, kernel)
+def _tabulated(node: Node, function: Function) -> Kernel:
+    """For functions with many temporaries: as a table where that pays, and else in small bands."""
+    output, dtypes = node.output(), [dtype(spec) for spec in node.inputs if spec]
+    size, room = math.prod(output.shape), _TABLE_ENTRIES // len(node.graph.operators)
+    kernel = tabulated(function, dtypes, size, room)
+    return in_bands(kernel, output.shape, dtype(output), 1 << (14 if kernel is function else 17))
 
 
 def activated(node: Node, kernel: Function) -> Kernel:
@@ -170,22 +183,19 @@ def activated(node: Node, kernel: Function) -> Kernel:
     low, high = real_bounds(fused_activation(node))
     if low is None:
         return kernel
-    return lambda *arrays: kernel(*arrays).clip(low, high)
+    clamp = clamper(low, high or math.inf, dtype(node.output()))
+    return lambda *arrays: clamp(kernel(*arrays))
 
 
 def stored(function: Function) -> Prepare:
     return lambda node: plain(node, function)
 
 
-def _plain_bounds(activation: str | int, result_type: DType) -> Array:
+def _plain_bounds(activation: str | int, result_type: DType) -> tuple[float, float]:
     if result_type.kind != "f":
-        return np.array(quantized_bounds(activation, result_type, 1, 0), result_type)
-    largest = float(np.finfo(result_type).max)
-    return np.clip(float_bounds(activation), -largest, largest).astype(result_type)
-
-
-def _banded(node: Node, kernel: Function) -> Function:
-    return in_bands(kernel, node.output().shape, dtype(node.output()))
+        return quantized_bounds(activation, result_type, 1, 0)
+    (low, high), largest = float_bounds(activation), float(np.finfo(result_type).max)
+    return max(low, -largest), min(high, largest)
 
 
 def scaling_of(node: Node, in_float32: bool = False, second: int = 0) -> Scaling:
@@ -201,24 +211,36 @@ def quantized(
     node: Node, function: Function, scaling: Scaling | None, activation: str | int = "NONE"
 ) -> Kernel:
     """A kernel from a function of values less their zero points, followed by `scaling`."""
-    sources = [affine(node.input(position)) for position in range(len(node.inputs))]
     target = affine(node.output())
     low, high = quantized_bounds(activation, *target)
+    clamp = clamper(low, high, np.dtype(np.int64))
+
+    def kernel(*centred: Array) -> Array:
+        steps = np.asarray(function(*centred, scaling) + target.zero_point)
+        return clamp(steps).astype(target.dtype)
+
+    return of_centred(node, kernel)
+
+
+def of_centred(node: Node, function: Function) -> Kernel:
+    """A kernel from a function of int64 values less their zero points."""
+    zero_points = [affine(spec).zero_point for spec in node.inputs if spec]
 
     def kernel(*arrays: Array) -> Array:
-        centred = [x.astype(np.int64) - s.zero_point for x, s in zip(arrays, sources)]
-        result = function(*centred, scaling) + target.zero_point
-        return np.asarray(np.minimum(np.maximum(result, low), high)).astype(target.dtype)
+        wide = (x.astype(np.int64) for x in arrays)
+        return function(*[x - zero if zero else x for x, zero in zip(wide, zero_points)])
 
-    size, room = math.prod(node.output().shape), _TABLE_ENTRIES // len(node.graph.operators)
-    return _banded(node, tabulated(kernel, [s.dtype for s in sources], size, room))
+    return _tabulated(node, kernel)
 
 
-def real_function(node: Node, function: Function) -> Kernel:
-    """A function of floats, which a quantized input reaches through LiteRT's table."""
+def real_function(node: Node, function: Function, for_table: Function | None = None) -> Kernel:
+    """A function of floats, which a quantized input reaches through LiteRT's table.
+
+    `for_table` is the same function to the last bit, if `function` is only near it.
+    """
     if "FLOAT" in str(node.input(0).type):
-        return plain(node, lambda x: function(x.astype(np.float32, copy=False)))
-    lookup = through_floats(function, affine(node.input(0)), affine(node.output()))
+        return plain(node, function)
+    lookup = through_floats(for_table or function, affine(node.input(0)), affine(node.output()))
     return quantized(node, lambda x, _: lookup(x), None)
 
 
@@ -230,10 +252,12 @@ def fused_activation(node: Node) -> str | int:
 
 def activation_numbers(node: Node, activation: str | int) -> Numbers:
     output = node.output()
+    low: float
+    high: float
     if output.quant is not None and output.quant.scale.size and "INT" in str(output.type):
         low, high = quantized_bounds(activation, *affine(output))
     else:
-        low, high = _plain_bounds(activation, dtype(output)).tolist()
+        low, high = _plain_bounds(activation, dtype(output))
     return {"activation_min": low, "activation_max": high}
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from chef.errors import InvalidError
 from chef.kernels.numerics import elementary, quantized_elementwise, sigmoids
-from chef.kernels.numerics.activation import quantized_bounds, real_bounds
+from chef.kernels.numerics.activation import clamper, quantized_bounds, real_bounds
+from chef.kernels.numerics.elementary import from_c_library
 from chef.kernels.numerics.scaling import Scaling
 from chef.ops import drawing
 from chef.ops.definition import Definition
@@ -59,13 +60,17 @@ def _relu_scaling(node: Node) -> Scaling:
     return scaling_of(node, node.arithmetic.float32_multipliers)
 
 
+def _prepare_float_relu(node: Node, low: float | None, high: float | None) -> Kernel:
+    clamp = clamper(low or 0, high or math.inf, np.dtype(np.float32))
+    return lambda x: clamp(x.copy())
+
+
 def _relu(name: str, activation: str, types: tuple[str, ...], **others: Any) -> Definition:
     def prepare(node: Node) -> Kernel:
         if node.input(0).type != "FLOAT32":
             scaling = _relu_scaling(node)
             return quantized(node, quantized_elementwise.requantize, scaling, activation)
-        low, high = real_bounds(activation)
-        return plain(node, lambda x: np.clip(x, low, high or math.inf))
+        return _prepare_float_relu(node, *real_bounds(activation))
 
     def numbers(node: Node) -> Numbers:
         bounds = activation_numbers(node, activation)
@@ -86,7 +91,7 @@ def _prepare_unscaled_relu6(node: Node) -> Kernel:
 
 def _prepare_relu_0_to_1(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
-        return plain(node, lambda x: np.clip(x, 0, 1))
+        return _prepare_float_relu(node, 0, 1)
     requantize, scaling = quantized_elementwise.requantize, _relu_scaling(node)
     return quantized(node, lambda x, s: np.maximum(requantize(x, s), 0), scaling, "RELU_N1_TO_1")
 
@@ -122,7 +127,7 @@ def _prelu_scaling(node: Node) -> Scaling:
 
 def _prepare_prelu(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
-        return plain(node, elementary.leaky_relu)
+        return plain(node, elementary.prelu)
     return quantized(node, quantized_elementwise.prelu, _prelu_scaling(node))
 
 
@@ -156,8 +161,15 @@ def _check_hard_swish(node: Node) -> Iterator[Objection]:
 
 
 def _prepare_gelu(node: Node) -> Kernel:
+    gelus = elementary.gelu, elementary.gelu_as_in_c
     approximate = node.options.approximate
-    return real_function(node, lambda x: elementary.gelu(x, approximate))
+    return real_function(node, *(functools.partial(f, approximate=approximate) for f in gelus))
+
+
+def _prepare_elu(node: Node) -> Kernel:
+    return real_function(
+        node, elementary.elu, lambda x: elementary.elu(x, from_c_library("expm1f"))
+    )
 
 
 def _check_logistic_scale(node: Node) -> Iterator[Objection]:
@@ -170,28 +182,21 @@ def _check_logistic_scale(node: Node) -> Iterator[Objection]:
             yield refuses(node, "quantization", rule)
 
 
-def _check_micro_int16_scale(node: Node) -> Iterator[Objection]:
-    scale, most = scale_and_zero_point(node.input(0))[0], sigmoids.WIDEST_INT16_SCALE
-    if scale >= most:
-        yield refuses(node, "quantization", f"needs an input scale below {most:.3g}, not {scale:g}")
-
-
 def _sigmoid(
     name: str,
-    functions: tuple[Function, Function, Function],
+    functions: tuple[Function, Function, Function, Function],
     eight_bit: Codings,
     litert: Check,
     micro_int8: Check,
 ) -> Definition:
-    """The functions are those for floats, TFLite Micro's int8, and int16."""
-    codings, (on_floats, on_int8, on_int16) = {**eight_bit, **_Q15}, functions
+    """The functions are those for floats, LiteRT's 8-bit table, TFLite Micro's int8, and int16."""
+    codings, (on_floats, for_table, on_int8, on_int16) = {**eight_bit, **_Q15}, functions
 
     def prepare(node: Node) -> Kernel:
         if node.input(0).type == "INT16":
             return quantized(node, on_int16, scaling_of(node))
-        return real_function(node, on_floats)
+        return real_function(node, on_floats, for_table)
 
-    micro_int16 = only_for(("INT16",), _check_micro_int16_scale)
     return elementwise(
         name,
         prepare,
@@ -202,7 +207,7 @@ def _sigmoid(
         litert=demanding(*_SCALED.checks, litert),
         micro=Support(
             MICRO_INT16,
-            (*_SCALED.checks, _INT16_OUTPUT, micro_int8, micro_int16),
+            (*_SCALED.checks, _INT16_OUTPUT, micro_int8),
             {"INT8": lambda node: quantized(node, on_int8, scaling_of(node))},
         ),
     )
@@ -268,7 +273,7 @@ DEFINITIONS = [
     ),
     elementwise(
         "ELU",
-        lambda node: real_function(node, elementary.elu),
+        _prepare_elu,
         MICRO_INT8,
         litert=_SCALED,
         micro=_SCALED._replace(
@@ -286,14 +291,19 @@ DEFINITIONS = [
     ),
     _sigmoid(
         "LOGISTIC",
-        (elementary.logistic, sigmoids.logistic_8_bit, sigmoids.logistic_16_bit),
+        (
+            functools.partial(elementary.logistic, exp=np.exp),
+            elementary.logistic,
+            sigmoids.logistic_8_bit,
+            sigmoids.logistic_16_bit,
+        ),
         _PROBABILITIES,
         _check_logistic_scale,
         fixed_output_coding({"INT8": _PROBABILITIES["INT8"]}, zero_point=True),
     ),
     _sigmoid(
         "TANH",
-        (elementary.tanh, sigmoids.tanh_8_bit, sigmoids.tanh_16_bit),
+        (np.tanh, lambda x: from_c_library("tanhf")(x), sigmoids.tanh_8_bit, sigmoids.tanh_16_bit),
         {"INT8": (1 / 128, 0), "UINT8": (1 / 128, 128)},
         _INT16_OUTPUT,
         fixed_output_coding({"INT8": (1 / 128, 0)}),

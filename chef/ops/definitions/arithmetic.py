@@ -1,5 +1,7 @@
 """Arithmetic on two operands that broadcast together, but for sums and products."""
 
+import functools
+
 import numpy as np
 
 from chef.arrays import Array
@@ -32,7 +34,7 @@ from chef.ops.definitions._simple import FLOAT, INDICES, NUMBERS, affine, dtype,
 from chef.ops.drawing import Drawn, Flow
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BINARY, INPUT, Operand, Role, positive
-from chef.ops.specification import KEPT, QUANTIZED
+from chef.ops.specification import KEPT, QUANTIZED, Quantizing
 from chef.ops.support import Kernel, Support
 from chef.ops.versioning import FOR_INT8, by_type, first
 
@@ -51,21 +53,25 @@ def _prepare_div(node: Node) -> Kernel:
     if type not in QUANTIZED:
         return _refusing_zero(plain(node, truncating_divide, activation))
     scaling = scaling_of(node, node.arithmetic.float32_multipliers, second=1)
-    kernel = quantized(node, quantized_elementwise.divide, scaling, activation)
+    small = node.arithmetic.small_quotients
+    divide = functools.partial(quantized_elementwise.divide, small_quotients=small)
+    kernel = quantized(node, divide, scaling, activation)
     return _refusing_zero(kernel, affine(node.input(1)).zero_point)
 
 
-def _prepare_floor_div(node: Node) -> Kernel:
-    def divide(a: Array, b: Array) -> Array:
-        # NumPy's `//` floors the exact quotient of floats, and LiteRT the one rounded to float64.
-        return elementary.cast(np.floor(np.divide(a, b, dtype=np.float64)), a.dtype)
-
-    return _refusing_zero(plain(node, divide))
+def _floor_quotient(a: Array, b: Array) -> Array:
+    # NumPy's `//` floors the exact quotient of floats, and LiteRT the one rounded to float64.
+    quotients = np.asarray(np.divide(a, b, dtype=np.float64))
+    np.floor(quotients, out=quotients)
+    return quotients.astype(a.dtype)
 
 
 def _prepare_floor_mod(node: Node) -> Kernel:
-    kernel = plain(node, np.mod)
-    return kernel if node.input(0).type == "FLOAT32" else _refusing_zero(kernel)
+    type = node.input(0).type
+    if type == "FLOAT32":
+        return plain(node, np.mod)
+    remainder = np.mod if type == "INT64" else lambda a, b: a - _floor_quotient(a, b) * b
+    return _refusing_zero(plain(node, remainder))
 
 
 def _refusing_zero(kernel: Kernel, zero: int = 0) -> Kernel:
@@ -78,6 +84,9 @@ def _refusing_zero(kernel: Kernel, zero: int = 0) -> Kernel:
 
 
 def _power(base: Array, exponent: Array) -> Array:
+    if exponent.size == 1 and exponent.item() in (2, 3):
+        square = (base * base).reshape(np.broadcast(base, exponent).shape)
+        return square if exponent.item() == 2 else square * base
     if base.dtype.kind == "f":
         return elementary.rounded(np.power)(base, exponent)
     if (exponent < 0).any():
@@ -131,6 +140,7 @@ DEFINITIONS = [
         _QUOTIENT,
         coarse=QUANTIZED,
         infer=infer_activated,
+        quantizing=Quantizing(fragile=("INT8", "UINT8")),
         version=lambda node: first((broadcasts_widely(node), 2)),
         draw=draw_activated,
         exact=True,
@@ -140,7 +150,7 @@ DEFINITIONS = [
     # These two compute with the stored values, whatever their quantization.
     elementwise(
         "FLOOR_DIV",
-        _prepare_floor_div,
+        lambda node: _refusing_zero(plain(node, _floor_quotient)),
         _SIGNED,
         _QUOTIENT,
         coarse=QUANTIZED,

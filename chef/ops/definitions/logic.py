@@ -11,10 +11,9 @@ from chef.arrays import Array
 from chef.kernels.numerics import elementary
 from chef.kernels.numerics.quantized_elementwise import comparable
 from chef.kernels.numerics.scaling import Scaling
-from chef.kernels.numerics.tables import tabulated
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._demands import one_scale_each_or_plain, only_for
+from chef.ops.definitions._demands import one_scale_each
 from chef.ops.definitions._elementwise import (
     MICRO_INT8,
     MICRO_INT16,
@@ -23,6 +22,7 @@ from chef.ops.definitions._elementwise import (
     demanding,
     elementwise,
     litert_broadcast,
+    of_centred,
     plain,
     stored,
 )
@@ -57,16 +57,22 @@ def _comparison(
 ) -> Definition:
     """`more` are the types that it takes besides the numbers that all comparisons do."""
     equality = compare in (np.equal, np.not_equal)
-    # LiteRT orders int16 by the stored values, whatever their scales.
-    rescaled = QUANTIZED if equality else ("INT8", "UINT8")
+
+    def is_rescaled(node: Node) -> bool:
+        """LiteRT once ordered int16 by the stored values, whatever their scales."""
+        if node.input(0).type != "INT16":
+            return node.input(0).type in QUANTIZED
+        newer = node.arithmetic.rescales_int16_comparisons
+        return is_quantized(node.input(0)) and (equality or newer)
 
     def prepare(node: Node) -> Kernel:
-        if node.input(0).type not in rescaled or not is_quantized(node.input(0)):
-            return plain(node, compare)
-        a, b = _comparable(node, 0), _comparable(node, 1)
-        return plain(node, lambda x, y: compare(a(x), b(y)))
+        return _prepare_rescaled(node, compare) if is_rescaled(node) else plain(node, compare)
 
-    checks = (one_scale_each_or_plain, _check_scales_below_one)
+    def check(node: Node) -> Iterator[Objection]:
+        if is_rescaled(node):
+            yield from one_scale_each(node)
+            yield from () if _is_relative(node) else _check_scales_below_one(node)
+
     return elementwise(
         name,
         prepare,
@@ -75,15 +81,17 @@ def _comparison(
         coarse=("INT16",),
         infer=_infer_comparison,
         version=by_type(INT8=2, **versions),
-        litert=demanding(*(only_for(rescaled, check) for check in checks)),
-        micro=Support((*MICRO_INT8, *INDICES, *(type for type in more if type == "BOOL")), checks),
+        litert=demanding(check),
+        micro=Support(
+            (*MICRO_INT8, *INDICES, *(type for type in more if type == "BOOL")), (check,)
+        ),
         exact=True,
         jumps=True,
     )
 
 
 def _check_scales_below_one(node: Node) -> Iterator[Objection]:
-    for position in range(2 * is_quantized(node.input(0))):
+    for position in range(2):
         if (scale := scale_and_zero_point(node.input(position))[0]) >= 1:
             rule = f"needs scales below 1, but input {position} has {scale:.9g}"
             aborts = scale == 1 or node.arithmetic.rules == "micro"
@@ -91,15 +99,15 @@ def _check_scales_below_one(node: Node) -> Iterator[Objection]:
             return
 
 
-def _comparable(node: Node, position: int) -> Function:
-    source = affine(node.input(position))
-    scale = np.float64(source.scale)
-    scaling = Scaling(scale, scale, scale, 32, node.arithmetic.single_rounding)
+def _is_relative(node: Node) -> bool:
+    return node.input(0).type == "INT16" and node.arithmetic.rescales_int16_comparisons
 
-    def convert(x: Array) -> Array:
-        return comparable(x.astype(np.int64) - source.zero_point, scaling).astype(np.int32)
 
-    return tabulated(convert, [source.dtype], math.prod(node.input(position).shape))
+def _prepare_rescaled(node: Node, compare: Function) -> Kernel:
+    a, b, relative = affine(node.input(0)), affine(node.input(1)), _is_relative(node)
+    scales = np.float64(a.scale), np.float64(b.scale), 1.0
+    scaling = Scaling(*scales, 8, node.arithmetic.single_rounding)
+    return of_centred(node, lambda x, y: np.asarray(compare(*comparable(x, y, scaling, relative))))
 
 
 def _infer_logical(node: Node) -> Spec:
@@ -140,6 +148,8 @@ def _prepare_select(node: Node) -> Kernel:
     rows += (1,) * (len(shape) - len(rows))
 
     def kernel(condition: Array, a: Array, b: Array) -> Array:
+        if condition.size == 1:
+            return (a if condition.item() else b).reshape(shape)
         return elementary.select(condition.reshape(rows), a, b).reshape(shape)
 
     return kernel

@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from random import Random
 
 from chef.kernels import normalization
+from chef.kernels.reduction import in_columns
 from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import (
@@ -48,7 +50,7 @@ def _prepare_l2(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
         return activated(node, normalization.l2_normalize)
     zero_point, once = affine(node.input(0)).zero_point, node.arithmetic.single_rounding
-    return lambda x: normalization.l2_normalize_8_bit(x, zero_point, once)
+    return partial(in_columns, lambda x: normalization.l2_normalize_8_bit(x, zero_point, once))
 
 
 def _check_no_activation(node: Node) -> Iterator[Objection]:

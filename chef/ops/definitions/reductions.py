@@ -43,10 +43,10 @@ from chef.ops.definitions._simple import (
     resolve_axis,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
-from chef.ops.node import Node, Spec
+from chef.ops.node import Node, Spec, once_a_node
 from chef.ops.operands import AXES, AXIS, INPUT
 from chef.ops.specification import CALIBRATED, KEPT, QUANTIZED, scale_and_zero_point
-from chef.ops.support import Check, Kernel, Objection, Support, refuses
+from chef.ops.support import Check, Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import FOR_INT8, FOR_INT8_AND_INT16, by_type
 
 Reduce = Callable[[Array, Axes], Array]
@@ -54,6 +54,7 @@ Reduce = Callable[[Array, Axes], Array]
 _INT32_AXES = input_types(1, "its axes", "INT32")
 
 
+@once_a_node
 def _axes(node: Node) -> Axes:
     rank = len(node.input(0).shape)
     axes = integers(node, 1, "the axes")
@@ -114,10 +115,13 @@ def _choose_sum(node: Node, average: bool) -> Reduce:
     source, target = affine(node.input(0)), affine(node.output())
     if not all(node.input(0).shape):
         return lambda x, axes: np.zeros(node.output().shape, x.dtype)
-    if node.arithmetic.float32_multipliers and not average:
-        return lambda x, axes: reduction.quantized_sum_in_floats(x, axes, source, target)
     multiplier, once = _sum_multiplier(node, average), node.arithmetic.single_rounding
     return lambda x, axes: reduction.quantized_sum(x, axes, source, target, multiplier, once)
+
+
+def _check_signed_sum(node: Node) -> Iterator[Objection]:
+    if node.arithmetic.sums_as_uint8 and (type := node.input(0).type) in ("INT8", "INT16"):
+        yield misreads(node, f"reads {type} as UINT8 in its reference kernel; MEAN is sound")
 
 
 def _sum(name: str, average: bool, version: Callable[[Node], int]) -> Definition:
@@ -133,7 +137,7 @@ def _sum(name: str, average: bool, version: Callable[[Node], int]) -> Definition
         NUMBERS if average else (*NUMBERS, "BOOL"),
         quantizing=CALIBRATED,
         version=version,
-        litert=_in_litert(one_scale_each),
+        litert=_in_litert(one_scale_each, *() if average else [_check_signed_sum]),
         micro=Support(MICRO_INT16, (_INT32_AXES, one_scale_each)),
         kernel_numbers=numbers,
         scratch=8,
@@ -193,18 +197,16 @@ def _draw_position(dice: Random, x: Flow) -> Drawn:
     return Drawn([x, axis], {"output_type": dice.choice(INDICES)})
 
 
-def _position(name: str, find: Callable[[Array, int], Array], worst: float) -> Definition:
+def _position(name: str, largest: bool) -> Definition:
     def prepare(node: Node) -> Kernel:
         shape, result_type = node.input(0).shape, dtype(node.output())
         axis = axis_input(node, 1, len(shape))
         require(shape[axis], f"the axis {axis} is empty")
 
-        def kernel(x: Array, _axis: Array) -> Array:
-            if x.dtype.kind == "f" and np.isnan(x).any():
-                x = np.where(np.isnan(x), worst, x)
-            return np.asarray(find(x, axis), result_type)
-
-        return kernel
+        reduced = node.output().shape
+        return lambda x, _: (
+            reduction.first_extreme(x, axis, largest).astype(result_type).reshape(reduced)
+        )
 
     return Definition(
         name,
@@ -247,8 +249,8 @@ DEFINITIONS = [
         _infer_logical,
         micro=demanding(_INT32_AXES),
     ),
-    _position("ARG_MAX", np.argmax, -np.inf),
-    _position("ARG_MIN", np.argmin, np.inf),
+    _position("ARG_MAX", largest=True),
+    _position("ARG_MIN", largest=False),
     # TensorFlow's, as ONE's recipes have it.
     Definition(
         "All",

@@ -38,8 +38,9 @@ def _sampling(node: Node, axis: int) -> resize.Sampling:
 
 
 def _prepare_bilinear(node: Node) -> Kernel:
+    rows, columns, output = _sampling(node, 1), _sampling(node, 2), node.output()
     once = node.arithmetic.single_rounding
-    kernel = resize.bilinear(_sampling(node, 1), _sampling(node, 2), dtype(node.input(0)), once)
+    kernel = resize.bilinear(rows, columns, output.shape, dtype(output), once)
     return lambda x, _size: kernel(x)
 
 

@@ -1,5 +1,6 @@
 """Running sums, and reductions over segments."""
 
+import math
 from collections.abc import Iterator
 from random import Random
 
@@ -45,7 +46,7 @@ def _prepare_cumsum(node: Node) -> Kernel:
     axis, options = axis_input(node, 1, len(node.input(0).shape)), node.options
 
     def sums(x: Array, _axis: Array | None = None) -> Array:
-        return reduction.cumulative_sum(x, axis, options.exclusive, options.reverse)
+        return reduction.cumulative_sum(x, axis, bool(options.exclusive), options.reverse)
 
     if node.input(0).type not in QUANTIZED:
         return sums
@@ -98,9 +99,8 @@ def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definiti
         def kernel(x: Array, ids: Array, *_count: Array) -> Array:
             if (ids >= shape[0]).any():
                 raise ChefError(f"the segment {ids.max()} is out of range for {shape[0]} segments")
-            result = np.full(shape, reduction.neutral(function, x.dtype), x.dtype)
-            function.at(result, ids[ids >= 0], x[ids >= 0])
-            return result
+            rows = x.reshape(ids.size, math.prod(shape[1:]))
+            return reduction.by_segments(function, rows, ids.reshape(-1), shape[0]).reshape(shape)
 
         return kernel
 
@@ -122,7 +122,7 @@ def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definiti
             _check_no_gaps if in_order else input_types(2, "the number of segments", "INT32"),
         ),
         sized_late=True,
-        scratch=8,
+        scratch=24,
     )
 
 

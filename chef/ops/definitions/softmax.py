@@ -1,11 +1,14 @@
 """SOFTMAX and LOG_SOFTMAX."""
 
+import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from chef.kernels import normalization
+from chef.kernels.reduction import in_columns
 from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition
@@ -76,9 +79,11 @@ def _prepare_softmax(node: Node) -> Kernel:
     if type not in QUANTIZED:
         return lambda x: normalization.softmax(x, beta)
     if type == "INT16":
-        return normalization.softmax_16_bit(*_softmax_16_bit(node), node.arithmetic.single_rounding)
-    softmax, result_type = _softmax_8_bit(node, beta), dtype(node.output())
-    return lambda x: softmax.probabilities(x, result_type)
+        size, once = math.prod(node.output().shape), node.arithmetic.single_rounding
+        shares = normalization.softmax_16_bit(*_softmax_16_bit(node), once, size)
+    else:
+        shares = partial(_softmax_8_bit(node, beta).probabilities, dtype=dtype(node.output()))
+    return partial(in_columns, shares)
 
 
 def _softmax_numbers(node: Node) -> dict[str, Any]:
@@ -125,7 +130,7 @@ def _softmax_output(widened: Check, *others: Check) -> Check:
 def _prepare_log_softmax(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
         return normalization.log_softmax
-    return _softmax_8_bit(node, 1).logarithms
+    return partial(in_columns, _softmax_8_bit(node, 1).logarithms)
 
 
 def _advise_softmax(node: Node) -> Iterator[Objection]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chef.kernels.numerics import quantized_elementwise
+from chef.kernels.numerics import elementary, quantized_elementwise
 from chef.kernels.numerics.activation import real_bounds
 from chef.kernels.numerics.fixed_point import Integers
 from chef.kernels.numerics.scaling import Scaling
@@ -206,7 +206,7 @@ def _prepare_mul(node: Node) -> Kernel:
     type, activation = node.input(0).type, fused_activation(node)
     if type == "COMPLEX64":
         require(activation == "NONE", f"complex numbers have no order for {activation}")
-        return plain(node, np.multiply)
+        return plain(node, elementary.complex_product)
     if type != node.output().type:
         return quantized(node, quantized_elementwise.multiply_into_8_bits, None, activation)
     if _is_plain(node):

@@ -65,7 +65,7 @@ def _prepare_abs(node: Node) -> Kernel:
 
 def _prepare_log(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
-        return plain(node, elementary.log)
+        return plain(node, np.log)
     target = affine(node.output())
     lowest = np.float32(np.iinfo(target.dtype).min - target.zero_point) * target.scale
     return real_function(node, lambda x: np.where(x > 0, elementary.log(x), lowest))
@@ -195,7 +195,7 @@ def _draw_fake_quant(dice: Random, x: Flow) -> Drawn:
 
 
 def _simple(name: str, function: Function, types: tuple[str, ...], **others: Any) -> Definition:
-    usual: dict[str, Any] = {"micro": Support(FLOAT), "exact": isinstance(function, np.ufunc)}
+    usual: dict[str, Any] = {"micro": Support(FLOAT), "exact": True}
     return elementwise(name, stored(function), types, **usual | others)
 
 
@@ -240,9 +240,9 @@ DEFINITIONS = [
     _simple("FLOOR", np.floor, (*FLOAT, *HALVES), jumps=True),
     _simple("ROUND", np.rint, (*FLOAT, *HALVES), jumps=True),
     _simple("SQUARE", np.square, FLOAT),
-    _simple("SIN", elementary.rounded(np.sin), _HALF_TOO, version=_FOR_HALVES),
-    _simple("COS", elementary.rounded(np.cos), _HALF_TOO, version=_FOR_HALVES),
-    _curve("EXP", lambda node: real_function(node, elementary.exp), INPUT),
+    _simple("SIN", np.sin, _HALF_TOO, version=_FOR_HALVES, exact=False),
+    _simple("COS", np.cos, _HALF_TOO, version=_FOR_HALVES, exact=False),
+    _curve("EXP", lambda node: real_function(node, np.exp, elementary.exp), INPUT),
     _curve("LOG", _prepare_log, _POSITIVE),
     _curve("SQRT", _prepare_sqrt, _POSITIVE, coarse=QUANTIZED, exact=True),
     _curve(
@@ -291,10 +291,11 @@ DEFINITIONS = [
     # TensorFlow's, as ONE's recipes have it.
     _simple(
         "Erf",
-        elementary.rounded(elementary.erf),
+        elementary.erf,
         FLOAT,
         litert=None,
         draw=None,
+        exact=False,
         micro=None,
         custom_options=("T",),
     ),
