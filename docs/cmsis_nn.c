@@ -29,8 +29,16 @@ static const int8_t *broadcast(const tflchef_tensor *t, cmsis_nn_dims to, int8_t
   return buffer;
 }
 
+/* A bias of zeros goes as none, for which the library has paths of its own. */
+static const int32_t *bias_of(const tflchef_step *step) {
+  const tflchef_tensor *b = step->operands[2];
+  for (size_t i = 0; b && i < b->count; i++)
+    if (((const int32_t *)b->data)[i]) return b->data;
+  return NULL;
+}
+
 static int convolve(const tflchef_case *c, const tflchef_step *step) {
-  const tflchef_tensor *x = step->operands[0], *w = step->operands[1], *b = step->operands[2];
+  const tflchef_tensor *x = step->operands[0], *w = step->operands[1];
   const cmsis_nn_context context = {scratch, sizeof scratch};
   const cmsis_nn_dims in = dims(x), filter = dims(w), out = dims(step->outputs);
   const cmsis_nn_dims biases = {1, 1, 1, out.c};
@@ -42,15 +50,15 @@ static int convolve(const tflchef_case *c, const tflchef_step *step) {
       {INT("activation_min"), INT("activation_max")}};
   if (IS("CONV_2D"))
     return arm_convolve_wrapper_s8(&context, &p, &scaling, &in, x->data, &filter, w->data, &biases,
-                                   b ? b->data : NULL, &out, result);
+                                   bias_of(step), &out, result);
   const cmsis_nn_dw_conv_params q = {p.input_offset, p.output_offset, INT("depth_multiplier"),
                                      p.stride, p.padding, p.dilation, p.activation};
   return arm_depthwise_conv_wrapper_s8(&context, &q, &scaling, &in, x->data, &filter, w->data,
-                                       &biases, b ? b->data : NULL, &out, result);
+                                       &biases, bias_of(step), &out, result);
 }
 
 static int connect(const tflchef_case *c, const tflchef_step *step) {
-  const tflchef_tensor *x = step->operands[0], *w = step->operands[1], *b = step->operands[2];
+  const tflchef_tensor *x = step->operands[0], *w = step->operands[1];
   const int32_t units = w->shape[0], depth = w->shape[1], rows = (int32_t)x->count / depth;
   const cmsis_nn_context context = {scratch, sizeof scratch};
   const cmsis_nn_dims in = {rows, 1, 1, depth}, filter = {depth, 1, 1, units};
@@ -58,7 +66,7 @@ static int connect(const tflchef_case *c, const tflchef_step *step) {
   const cmsis_nn_quant_params scaling = {INTS("multipliers"), INTS("shifts"), w->scale_count > 1};
   const cmsis_nn_fc_params p = {INT("input_offset"), INT("filter_offset"), INT("output_offset"),
                                 {INT("activation_min"), INT("activation_max")}};
-  const int32_t *bias = b ? b->data : NULL;
+  const int32_t *bias = bias_of(step);
   /* Its vector kernels expect these sums in the context. */
   arm_vector_sum_s8(scratch, depth, units, w->data, p.input_offset, p.filter_offset, bias);
   return arm_fully_connected_wrapper_s8(&context, &p, &scaling, &in, x->data, &filter, w->data,
