@@ -74,21 +74,23 @@ class Sketch:
         """The outputs of a new operator whose main input has this type; none if it is not kept."""
         graph = self.graph
         tensors, inputs, values = len(graph.tensors), len(graph.inputs), len(self.values)
+        operators = len(graph.operators)
         custom = definition.name if definition.key[0] else None
         try:
             operator = new_operator(CUSTOM if custom else definition.name, drawn.options, custom)
             node = self._node(operator, definition, drawn, type)
             read, arguments = self._operands(node, definition, drawn, supply)
+            graph.operators.append(operator)
             results = self._run(node, definition, arguments)
         except KERNEL_ERRORS:
             results = []
         if results and judge(read, results):
-            graph.operators.append(operator)
             self.values += results
             for value in read:
                 value.read = True
             return results
-        del graph.tensors[tensors:], graph.inputs[inputs:], self.values[values:]
+        del graph.tensors[tensors:], graph.inputs[inputs:], graph.operators[operators:]
+        del self.values[values:]
         return ()
 
     def finished(self) -> Model:
