@@ -23,24 +23,27 @@ def depth_to_space(x: Array, block: int) -> Array:
 
 
 def space_to_batch(x: Array, block: Sequence[int], paddings: Margins, fill: int) -> Array:
-    others = [(0, 0)] * (x.ndim - 1 - len(block))
-    padded = np.pad(x, [(0, 0), *paddings, *others], constant_values=fill)
-    return np.concatenate([padded[phase] for phase in _phases(block)])
+    """`x` has a batch axis, and one axis for each of the block's."""
+    space = [size + sum(ends) for size, ends in zip(x.shape[1:], paddings)]
+    padded = np.full((len(x), *space), fill, x.dtype)
+    padded[_within(space, paddings)] = x
+    counts = [size // factor for size, factor in zip(space, block)]
+    cells = padded.reshape(len(x), *(size for pair in zip(counts, block) for size in pair))
+    return cells.transpose(_phases_first(len(block))).reshape(-1, *counts)
 
 
 def batch_to_space(x: Array, block: Sequence[int], crops: Margins) -> Array:
-    count = math.prod(block)
+    """`x` has a batch axis, and one axis for each of the block's."""
+    batch = len(x) // math.prod(block)
     space = [size * factor for size, factor in zip(x.shape[1:], block)]
-    whole = np.empty((len(x) // count, *space, *x.shape[1 + len(block) :]), x.dtype)
-    for phase, part in zip(_phases(block), np.split(x, count)):
-        whole[phase] = part
-    kept = [slice(before, size - after) for size, (before, after) in zip(space, crops)]
-    return whole[(slice(None), *kept)]
+    cells = x.reshape(*block, batch, *x.shape[1:]).transpose(np.argsort(_phases_first(len(block))))
+    return cells.reshape(batch, *space)[_within(space, crops)]
 
 
-def _phases(block: Sequence[int]) -> list[tuple[slice, ...]]:
-    """For each place in a block, the index that takes it from every block."""
-    return [
-        (slice(None), *(slice(start, None, step) for start, step in zip(place, block)))
-        for place in np.ndindex(*block)
-    ]
+def _phases_first(axes: int) -> list[int]:
+    """From batch, then block and place in it by turns; to the places, the batch and the blocks."""
+    return [*range(2, 2 * axes + 1, 2), 0, *range(1, 2 * axes, 2)]
+
+
+def _within(space: Sequence[int], margins: Margins) -> tuple[slice, ...]:
+    return slice(None), *(slice(a, size - b) for size, (a, b) in zip(space, margins))

@@ -3,12 +3,20 @@
 Of equal scores the earlier one wins.
 """
 
+import collections
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics import elementary
+
+# So many candidates are compared with each other at once, at the least and at the most.
+_FEWEST, _MOST = 16, 128
+
+Boxes = Callable[[Array], Array]
+"""The boxes with these numbers. Few are ever asked for, so the others need not be worked out."""
 
 
 class Limits(NamedTuple):
@@ -19,34 +27,88 @@ class Limits(NamedTuple):
     overlap: float
 
 
-def overlaps(boxes: Array, box: Array) -> Array:
-    """The intersection over union of each of `boxes` with `box`; 0 where either has no area."""
-    lows, highs = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
-    low, high = np.minimum(box[:2], box[2:]), np.maximum(box[:2], box[2:])
-    shared = np.maximum(np.minimum(highs, high) - np.maximum(lows, low), 0).prod(1)
-    union = (highs - lows).prod(1) + (high - low).prod() - shared
-    return np.asarray(np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0))
+def measured(boxes: Array) -> Array:
+    """Five rows: the lower corners, the upper corners and the areas."""
+    corners, result = boxes.T, np.empty((5, len(boxes)), np.float32)
+    np.minimum(corners[:2], corners[2:], out=result[:2])
+    np.maximum(corners[:2], corners[2:], out=result[2:4])
+    np.multiply(result[2] - result[0], result[3] - result[1], out=result[4])
+    return result
 
 
-def suppress(boxes: Array, scores: Array, limits: Limits, sigma: float = 0) -> tuple[Array, Array]:
-    """The chosen boxes' indices and scores, best first.
+def overlaps(rows: Array, columns: Array) -> Array:
+    """The intersection over union of each pair of measured boxes; 0 where either has no area."""
+    rows, columns = rows[:, :, None], columns[:, None]
+    sides = np.minimum(rows[2:4], columns[2:4])
+    sides -= np.maximum(rows[:2], columns[:2])
+    np.maximum(sides, 0, out=sides)
+    shared = sides[0] * sides[1]
+    return np.asarray(np.fmax(shared / (rows[4] + columns[4] - shared), 0))
 
-    With a positive `sigma`, a smaller overlap than the limit lowers a box's score.
+
+def _best_first(scores: Array, least: float, count: int) -> Iterator[Array]:
+    """The places of the scores from `least` up, a few at a time. The rest is never sorted."""
+    left, wanted = np.flatnonzero(scores >= least), count
+    while left.size:
+        values = scores[left]
+        is_next = values >= np.partition(values, -min(wanted, left.size))[-min(wanted, left.size)]
+        chosen = left[is_next][(-values[is_next]).argsort(kind="stable")]
+        for start in range(0, len(chosen), count):
+            yield chosen[start : start + count]
+        left, wanted = left[~is_next], 8 * wanted
+
+
+def suppress(boxes: Boxes, scores: Array, limits: Limits, each: int | None = None) -> Array:
+    """The places of the chosen scores, best first.
+
+    `scores` has a row for each class. Boxes compete within a class, for `each` places in it.
     """
+    chosen: list[int] = []
+    taken: collections.Counter[int] = collections.Counter()
+    rivals, count = np.empty((5, 0), np.float32), min(max(2 * limits.boxes, _FEWEST), _MOST)
+    for places in _best_first(scores.ravel(), limits.score, count) if limits.boxes else ():
+        classes, numbers = np.divmod(places, scores.shape[1])
+        rivals = np.concatenate([rivals, measured(boxes(numbers))], 1)
+        clashes = overlaps(rivals[:, len(chosen) :], rivals) >= limits.overlap
+        if len(scores) > 1:
+            clashes &= classes[:, None] == np.array([*chosen, *places.tolist()]) // scores.shape[1]
+        # A bit for each rival: in `kept` if it is chosen, and in a candidate's row if they clash.
+        rows, columns = np.packbits(clashes, 1, "little"), list(range(len(chosen)))
+        kept, first = (1 << len(chosen)) - 1, len(chosen)
+        for n in np.flatnonzero(~clashes[:, :first].any(1)).tolist():
+            group = classes.item(n)
+            if taken[group] != each and not kept & int.from_bytes(rows[n], "little"):
+                taken[group] += 1
+                kept |= 1 << first + n
+                columns.append(first + n)
+                chosen.append(places.item(n))
+                if len(chosen) == limits.boxes:
+                    return np.array(chosen, np.intp)
+        rivals = rivals[:, columns]
+    return np.array(chosen, np.intp)
+
+
+def suppress_softly(
+    boxes: Array, scores: Array, limits: Limits, sigma: float
+) -> tuple[Array, Array]:
+    """The chosen boxes' numbers and scores, when an overlap below the limit lowers a score."""
     left = np.flatnonzero(scores >= limits.score)
-    boxes, scores = boxes[left], scores[left]
+    rivals, scores = measured(boxes[left]), scores[left]
     chosen: list[int] = []
     chosen_scores = []
     while left.size and len(chosen) < limits.boxes:
         best = scores.argmax()
+        if not scores[best] >= limits.score:
+            break
         chosen.append(left[best])
         chosen_scores.append(scores[best])
-        overlap = overlaps(boxes, boxes[best])
-        if sigma > 0:
-            scores = scores * elementary.exp(-0.5 / sigma * overlap * overlap)
-        stays = (overlap < limits.overlap) & (scores >= limits.score)
-        stays[best] = False
-        left, boxes, scores = left[stays], boxes[stays], scores[stays]
+        overlap = overlaps(rivals[:, best, None], rivals)[0]
+        near = np.flatnonzero(overlap >= min(limits.overlap, just_above(0)))
+        overlap = overlap[near]
+        lowered = scores[near] * elementary.exp(-0.5 / sigma * overlap * overlap)
+        scores[near] = np.where(overlap < limits.overlap, lowered, -np.inf)
+        scores[best] = -np.inf
+        scores[near[~(scores[near] >= limits.score)]] = -np.inf
     return np.array(chosen, np.intp), np.array(chosen_scores, np.float32)
 
 
@@ -63,22 +125,6 @@ def decode_boxes(encodings: Array, anchors: Array, scales: Array) -> Array:
     return np.concatenate([centres - halves, centres + halves], 1)
 
 
-def detect_by_best_class(
-    boxes: Array, scores: Array, limits: Limits, classes_per_box: int
-) -> tuple[Array, Array]:
-    """The box and the class of each detection, when boxes compete with their best score."""
-    chosen, _ = suppress(boxes, scores.max(1), limits)
-    classes = np.argsort(-scores[chosen], kind="stable")[:, :classes_per_box]
-    return chosen.repeat(classes.shape[1]), classes.ravel()
-
-
-def detect_by_each_class(
-    boxes: Array, scores: Array, limits: Limits, boxes_per_class: int
-) -> tuple[Array, Array]:
-    """The box and the class of each detection, when boxes compete within each class."""
-    within = limits._replace(boxes=min(boxes_per_class, limits.boxes))
-    found = [suppress(boxes, column, within)[0] for column in scores.T]
-    chosen = np.concatenate(found)
-    classes = np.repeat(np.arange(len(found)), [len(indices) for indices in found])
-    best = np.argsort(-scores[chosen, classes], kind="stable")[: limits.boxes]
-    return chosen[best], classes[best]
+def row_maxima(scores: Array) -> Array:
+    """As `max(1)`, which is several times slower on short rows."""
+    return np.asarray(scores[np.arange(len(scores)), scores.argmax(1)])

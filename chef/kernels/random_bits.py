@@ -90,10 +90,15 @@ def normal(words: Array) -> Array:
 def categories(logits: Array, words: Array) -> Array:
     """For each row of logits, a class for each pair of words in that row of `words`."""
     bits = (words[:, ::2].astype(np.uint64) & np.uint64(0xFFFFF)) << np.uint64(32) | words[:, 1::2]
-    finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)
-    highest = finite.max(1, keepdims=True, initial=np.finfo(np.float32).min)
-    totals = np.exp(finite - highest).cumsum(1)
+    totals = logits.astype(np.float64)
+    totals[~np.isfinite(logits)] = -np.inf
+    totals -= totals.max(1, keepdims=True, initial=np.finfo(np.float32).min)
+    np.exp(totals, out=totals).cumsum(1, out=totals)
     targets = bits * 2.0**-52 * totals[:, -1:]
-    if targets.shape[1] < len(targets):
-        return np.stack([(totals <= column[:, None]).sum(1) for column in targets.T], 1)
-    return np.array([row.searchsorted(found, "right") for row, found in zip(totals, targets)])
+    # All rows are searched by halves at once.
+    found, starts = np.zeros(targets.shape, np.intp), np.arange(len(totals))[:, None]
+    classes = totals.shape[1]
+    for bit in reversed(range(classes.bit_length())):
+        tried = np.minimum(found + (1 << bit), classes)
+        found = np.where(totals[starts, tried - 1] <= targets, tried, found)
+    return found

@@ -25,6 +25,8 @@ class Arithmetic(NamedTuple):
     rescales_int16_comparisons: bool = False
     # A quantized quotient may be below one step.
     small_quotients: bool = False
+    # Scattering 8-bit values starts from the zero point, not from the stored 0.
+    scatters_from_zero_point: bool = False
 
     @property
     def is_format(self) -> bool:
@@ -43,11 +45,17 @@ OLDER_LITERT = Arithmetic(
     sums_as_uint8=True,
 )
 NEWER_LITERT = Arithmetic(
-    "litert-2.5", "LiteRT 2.5", "litert", 2, rescales_int16_comparisons=True, small_quotients=True
+    "litert-2.5",
+    "LiteRT 2.5",
+    "litert",
+    2,
+    rescales_int16_comparisons=True,
+    small_quotients=True,
+    scatters_from_zero_point=True,
 )
 MICRO = Arithmetic("tflm", "TFLite Micro", "micro")
 SINGLE_ROUNDING_MICRO = MICRO._replace(name="tflm-single-rounding", single_rounding=True)
-CIRCLE = Arithmetic("circle", "Circle", "circle")
+CIRCLE = Arithmetic("circle", "Circle", "circle", scatters_from_zero_point=True)
 
 _ALL = (LITERT, OLDER_LITERT, NEWER_LITERT, MICRO, SINGLE_ROUNDING_MICRO, CIRCLE)
 ARITHMETICS = {arithmetic.name: arithmetic for arithmetic in _ALL} | {"tensorflow": OLDER_LITERT}

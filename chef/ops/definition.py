@@ -70,6 +70,8 @@ class Definition:
     jumps: bool = False
     # It is never computed ahead of a run, and its kernel alone decides its output shapes.
     stateful: bool = False
+    # Whether runtimes give other values in every process, so that ours cannot equal theirs.
+    unrepeatable: Callable[[Node], bool] | None = None
     # Runtimes size its output only as they run, even from constants, so converters leave it open.
     sized_late: bool = False
     # It calls its graphs over and over, with what they gave before.

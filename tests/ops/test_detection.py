@@ -55,3 +55,11 @@ def test_detection_post_process(quantized, regular):
             assert got.shape == expected.shape
             np.testing.assert_allclose(got[:, :filled], expected[:, :filled], **FLOAT_TOLERANCE)
             assert not got[:, filled:].any()
+
+
+@pytest.mark.parametrize("overlap", [0.02, 0.5])
+def test_suppression_among_many_boxes(overlap):
+    rng = np.random.default_rng(0)
+    boxes, scores = rng.random((1500, 4), np.float32), rng.permutation(1500).astype(np.float32)
+    limits = [np.int32(300), np.float32(overlap), np.float32(0)]
+    assert_agrees("NON_MAX_SUPPRESSION_V4", [boxes, scores, *limits], ["INT32"] * 2)

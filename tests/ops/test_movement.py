@@ -8,6 +8,8 @@ import pytest
 import chef
 from chef.errors import ChefError
 from chef.model.dtypes import dtype_of
+from chef.ops.arithmetic import LITERT
+from chef.ops.registry import all_definitions
 from tests.ops.differential import (
     Const,
     Fed,
@@ -277,14 +279,6 @@ def one_hot(rng, data):
 
 
 COMMON_TYPES = ("FLOAT32", "INT8", "UINT8", "INT16", "INT32", "INT64")
-LITERT_LACKS = {
-    "INT8": ("REVERSE_SEQUENCE",),
-    "INT16": (
-        *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SCATTER_ND", "SPARSE_TO_DENSE", "ONE_HOT"),
-        "EMBEDDING_LOOKUP",
-    ),
-    "INT64": ("UNPACK",),
-}
 
 
 def draw(operator, rng, data):
@@ -295,9 +289,11 @@ def draw(operator, rng, data):
     return inputs, options, count
 
 
-@each_type(
-    *CASES, where=lambda op, type: type in COMMON_TYPES and op not in LITERT_LACKS.get(type, ())
-)
+def in_litert(operator, type):
+    return type in COMMON_TYPES and type in all_definitions()[operator].types_under(LITERT)
+
+
+@each_type(*CASES, where=in_litert)
 def test_movement(operator, type):
     for rng in trials(40 if (operator, type) == ("STRIDED_SLICE", "FLOAT32") else 4):
         quant = None if operator == "EMBEDDING_LOOKUP" else random_quant(rng, type)
@@ -309,7 +305,7 @@ def test_movement(operator, type):
         assert_agrees(operator, inputs, [Out(type, quant)] * count, **options)
 
 
-@each_type(*CASES, where=lambda _, type: type not in ("FLOAT32", "INT4", "INT2"))
+@each_type(*CASES, where=lambda _, type: type not in ("FLOAT32", "INT4", "UINT4", "INT2"))
 def test_every_type_moves_as_floats_do_in_litert(operator, type):
     def converted(floats):
         if type == "STRING":
@@ -324,7 +320,7 @@ def test_every_type_moves_as_floats_do_in_litert(operator, type):
         return build(operator, inputs, [type] * count, **options)
 
     model, feeds = build_with(converted, type)
-    ours = chef.Interpreter(model).run(feeds)
+    ours = chef.Interpreter(model, arithmetic="circle").run(feeds)
     model, feeds = build_with(np.asarray, "FLOAT32")
     for got, floats in zip(ours, run_litert(chef.to_bytes(model), feeds), strict=True):
         expected = converted(floats)

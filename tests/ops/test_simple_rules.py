@@ -80,7 +80,6 @@ def test_quantization_of_an_undeclared_output(operator, further_inputs, expected
     ("operator", "second"),
     [
         ("ADD", None),
-        ("CONCATENATION", Quantization(0.25, 3)),
     ],
 )
 def test_quantization_without_a_kernel_is_refused(operator, second):

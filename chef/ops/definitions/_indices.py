@@ -1,13 +1,17 @@
 """Indices that an input holds."""
 
+from collections.abc import Callable
 from random import Random
 
 import numpy as np
 
 from chef.arrays import Array, Shape
-from chef.errors import ChefError
-from chef.ops.definitions._simple import INDICES, require_type
-from chef.ops.node import Node
+from chef.errors import InvalidError
+from chef.ops.definitions._simple import INDICES, require, require_rank, require_type
+from chef.ops.node import Node, Spec
+
+Places = Callable[[Array], Array]
+"""Checks the indices of an input, and gives positions."""
 
 _UNSIGNED = {2: np.uint16, 4: np.uint32, 8: np.uint64}
 
@@ -22,17 +26,44 @@ def in_range(indices: Array, size: int) -> Array:
     unsigned, beyond = indices.view(_UNSIGNED[indices.itemsize]), 1 << 8 * indices.itemsize - 1
     if indices.size and unsigned.item(unsigned.argmax()) >= min(size, beyond):
         wrong = indices.min() if indices.min() < 0 else indices.max()
-        raise ChefError(f"the index {wrong} is out of range for a size of {size}")
+        raise InvalidError(f"the index {wrong} is out of range for a size of {size}")
     return indices
 
 
 def flat_places(indices: Array, shape: Shape) -> Array:
     """Coordinates along the last axis of `indices`, as positions in the flattened `shape`."""
-    places = np.zeros(indices.shape[:-1], np.int64)
-    for axis, size in enumerate(shape):
-        places *= size
-        places += in_range(indices[..., axis].copy(), size)
-    return places
+    if not (shape and indices.size):
+        return np.zeros(indices.shape[:-1], np.intp)
+    columns = [indices[..., axis] for axis in range(len(shape))]
+    try:
+        return np.asarray(np.ravel_multi_index(columns, shape))
+    except ValueError:
+        for column, size in zip(columns, shape):
+            in_range(column, size)
+        raise
+
+
+def settled(node: Node, position: int, read: Places) -> Places:
+    """`read`; but for a constant input it is called now, and never again."""
+    load = node.input(position).load
+    if load is None or (values := load()) is None:
+        return read
+    places = read(values).astype(np.intp)
+    return lambda _: places
+
+
+def coordinates(node: Node, position: int, shape: Shape) -> Places:
+    """For an input whose last axis holds coordinates on the first axes of `shape`."""
+    require_rank(node.input(position), 1, what="the indices")
+    count = index_shape(node, position)[-1]
+    require(0 <= count <= len(shape), f"{count} coordinates do not index rank {len(shape)}")
+    if all(node.input(position).shape):
+        require(all(shape[:count]), f"no index fits the shape {list(shape)}")
+    return settled(node, position, lambda indices: flat_places(indices, shape[:count]))
+
+
+def least_size(shape: Shape, indices: Spec) -> int:
+    return min(shape[: indices.shape[-1]], default=1)
 
 
 def draw_places(dice: Random, size: int) -> list[int]:

@@ -79,6 +79,11 @@ def require_single(spec: Spec, what: str) -> None:
         raise InvalidError(f"{what} must be a single value, not of shape {list(spec.shape)}")
 
 
+def require_stated_count(option: str, stated: int, side: str, count: int) -> None:
+    if stated != count:
+        raise InvalidError(f"{option} is {stated}, but it has {count} {side}(s)", "operand-count")
+
+
 def same_typed(node: Node, positions: Sequence[int] | None = None) -> list[Spec]:
     """The inputs, by default all of them, which must have one type."""
     positions = positions or range(len(node.inputs))

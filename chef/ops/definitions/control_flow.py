@@ -1,5 +1,6 @@
 """Operators that run other graphs: branches, loops, initializers and composites."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from chef.arrays import Array
@@ -136,6 +137,28 @@ def _prepare_while(node: Node) -> Kernel:
     return loop
 
 
+def _litert_loop(node: Node) -> Iterator[Objection]:
+    condition = node.model.graphs[_called(node)[0]]
+    if len(shape := condition.tensors[condition.outputs[0]].shape or ()) > 1:
+        yield refuses(node, "shape", f"needs a condition of shape [] or [1], not {list(shape)}")
+
+
+def _same_sizes(node: Node) -> Iterator[Objection]:
+    """TFLite Micro copies between the declared tensors of two graphs, and resizes none."""
+    for number in _called(node):
+        graph = node.model.graphs[number]
+        pairs = list(zip(graph.inputs[::-1], node.operator.inputs[::-1]))
+        # A loop's condition has outputs of its own.
+        if number != getattr(node.options, "cond_subgraph_index", None):
+            pairs += zip(graph.outputs, node.operator.outputs)
+        for inner, outer in pairs:
+            found, given = graph.tensors[inner].shape or (), node.graph.tensors[outer].shape or ()
+            if math.prod(found) != math.prod(given):
+                rule = f"needs the shape {list(given)} in graph {number} too, not {list(found)}"
+                yield refuses(node, "operands", rule)
+                return
+
+
 def _infer_call_once(node: Node) -> list[Spec]:
     return _callee(node, _called(node)[0], "initializer", [])
 
@@ -162,6 +185,11 @@ def _prepare_composite(node: Node) -> Kernel:
     return lambda *values: graphs[number](values)
 
 
+def _has_an_input(node: Node) -> Iterator[Objection]:
+    if not node.inputs:
+        yield refuses(node, "operands", "needs at least one input")
+
+
 _MANY = (0, None)
 _ARGUMENTS = Operand("arguments", optional=True, repeated=True)
 
@@ -174,7 +202,7 @@ DEFINITIONS = [
         (Operand("condition", Role.CONDITION), _ARGUMENTS),
         outputs=_MANY,
         stateful=True,
-        micro=Support(),
+        micro=Support(checks=(_same_sizes,)),
         exact=True,
     ),
     Definition(
@@ -197,7 +225,8 @@ DEFINITIONS = [
         outputs=_MANY,
         stateful=True,
         loops=True,
-        micro=Support(),
+        litert=Support(checks=(_litert_loop,)),
+        micro=Support(checks=(_same_sizes,)),
         exact=True,
     ),
     Definition(
@@ -219,6 +248,7 @@ DEFINITIONS = [
         (_ARGUMENTS,),
         outputs=_MANY,
         stateful=True,
+        litert=Support(checks=(_has_an_input,)),
         exact=True,
     ),
 ]

@@ -1,6 +1,7 @@
 """Non-maximum suppression, alone and as the last step of SSD detectors."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from chef.arrays import Array
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.kernels import detection
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import input_types
 from chef.ops.definitions._elementwise import Function
+from chef.ops.definitions._moving import input_rank
 from chef.ops.definitions._simple import (
     FLOAT,
     affine,
@@ -18,17 +21,15 @@ from chef.ops.definitions._simple import (
     require_shape,
     require_single,
     require_supported,
+    require_type,
     sizes,
 )
-from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    Operand,
-    Role,
-    positive,
-)
-from chef.ops.support import Kernel, Support
+from chef.ops.drawing import Draw, Drawn, Flow, ints, ranked
+from chef.ops.node import Node, Spec, once_a_node
+from chef.ops.operands import Operand, Role, positive
+from chef.ops.support import Kernel, Objection, Support, refuses
 
-_DETECTOR_TYPES = (*FLOAT, "UINT8")
+_DETECTOR_TYPES = (*FLOAT, "UINT8", "INT8", "INT16")
 
 
 def _padded(values: Array, length: int, dtype: type) -> Array:
@@ -42,16 +43,16 @@ def _infer_suppression(node: Node) -> list[Spec]:
     require_rank(boxes, 2, 2, "the boxes")
     require_shape(boxes, (boxes.shape[0], 4), "the boxes")
     require_shape(node.input(1), boxes.shape[:1], "the scores")
+    require_type(boxes, (node.input(1).type,), "the boxes, like the scores,")
     for position in range(3, len(node.inputs)):
         require_single(node.input(position), f"input {position}")
+        require_type(node.input(position), FLOAT, f"input {position}")
     shape = sizes(node, 2, "the number of boxes to keep", 1)
     scores = [Spec(node.input(1).type, shape)] if len(node.inputs) == 6 else []
     return [Spec("INT32", shape), *scores, Spec("INT32", ())]
 
 
 def _prepare_suppression(node: Node) -> Kernel:
-    for position in (1, *range(3, len(node.inputs))):
-        require_supported(node.input(position), FLOAT)
     (count,) = node.output().shape
 
     def kernel(boxes: Array, scores: Array, _count: Array, *settings: Array) -> list[Array]:
@@ -59,11 +60,35 @@ def _prepare_suppression(node: Node) -> Kernel:
         if sigma and sigma[0] < 0:
             raise ChefError(f"sigma must not be negative, but is {sigma[0]:g}")
         limits = detection.Limits(count, detection.just_above(score), overlap)
-        chosen, kept = detection.suppress(boxes, scores, limits, *sigma)
+        if any(sigma):
+            chosen, kept = detection.suppress_softly(boxes, scores, limits, *sigma)
+        else:
+            chosen = detection.suppress(boxes.__getitem__, scores[None], limits)
+            kept = scores[chosen]
         soft_scores = [_padded(kept, count, np.float32)] if sigma else []
         return [_padded(chosen, count, np.int32), *soft_scores, np.array(len(chosen), np.int32)]
 
     return kernel
+
+
+def _scalar_settings(node: Node) -> Iterator[Objection]:
+    for position in range(2, len(node.inputs)):
+        yield from input_rank(position, f"input {position}", 0)(node)
+
+
+def _draw_suppression(*sigmas: float) -> Draw:
+    def draw(dice: Random, x: Flow) -> Drawn:
+        settings = [
+            dice.uniform(0.1, 0.7),
+            dice.uniform(0, 0.3),
+            *dice.sample(sigmas, len(sigmas[:1])),
+        ]
+        constants = [ints(dice.randint(1, 20)), *(np.array(n, np.float32) for n in settings)]
+        return Drawn(
+            [Flow((*x.shape, 4)), x, *constants], outputs=len(settings), output_type="INT32"
+        )
+
+    return ranked(1, 1)(draw)
 
 
 class _Detector(NamedTuple):
@@ -82,6 +107,7 @@ class _Detector(NamedTuple):
     w_scale: float = 0.0
 
 
+@once_a_node
 def _detector(node: Node) -> _Detector:
     given = node.custom_options
     try:
@@ -120,31 +146,48 @@ def _to_floats(spec: Spec) -> Function:
 
 def _prepare_detector(node: Node) -> Kernel:
     options, most = _detector(node), node.output().shape[1]
-    detect: Callable[..., tuple[Array, Array]]
-    if options.use_regular_nms:
-        detect, each, rows_per_box = detection.detect_by_each_class, options.detections_per_class, 1
-    else:
-        detect, each = detection.detect_by_best_class, options.max_classes_per_detection
-        rows_per_box = each
+    rows_per_box = 1 if options.use_regular_nms else options.max_classes_per_detection
     if rows_per_box > options.num_classes:
         raise UnsupportedError("no kernel for more classes per detection than there are")
-    converters = [_to_floats(node.input(position)) for position in range(3)]
+    real_encodings, real_scores, real_anchors = (_to_floats(node.input(n)) for n in range(3))
     scales = np.array(options[-4:], np.float32)
     overlap = detection.just_above(options.nms_iou_threshold)
     limits = detection.Limits(options.max_detections, options.nms_score_threshold, overlap)
 
-    def kernel(*inputs: Array) -> list[Array]:
-        encodings, scores, anchors = (convert(x) for convert, x in zip(converters, inputs))
-        boxes = detection.decode_boxes(encodings[0], anchors, scales)
-        if (boxes[:, :2] > boxes[:, 2:]).any():
+    def kernel(encodings: Array, scores: Array, anchors: Array) -> list[Array]:
+        def boxes(numbers: Array) -> Array:
+            chosen = real_encodings(encodings[0, numbers]), real_anchors(anchors[numbers])
+            return detection.decode_boxes(*chosen, scales)
+
+        if real_anchors(anchors.T[2:].copy()).min(initial=0) < 0:
             raise ChefError("an anchor has a negative size")
         scores = scores[0, :, -options.num_classes :]  # Without the background class.
-        chosen, classes = detect(boxes, scores, limits, each)
-        columns = (boxes[chosen], classes, scores[chosen, classes])
-        count = np.array([len(chosen) // rows_per_box], np.float32)
+        if options.use_regular_nms:
+            by_class = real_scores(scores.T.copy())
+            places = detection.suppress(boxes, by_class, limits, options.detections_per_class)
+            classes, numbers = np.divmod(places, max(len(scores), 1))
+        else:
+            numbers = detection.suppress(
+                boxes, real_scores(detection.row_maxima(scores))[None], limits
+            )
+            ranking = (-real_scores(scores[numbers])).argsort(kind="stable")
+            classes, numbers = ranking[:, :rows_per_box].ravel(), numbers.repeat(rows_per_box)
+        columns = (boxes(numbers), classes, real_scores(scores[numbers, classes]))
+        count = np.array([len(numbers) // rows_per_box], np.float32)
         return [*(_padded(column, most, np.float32)[None] for column in columns), count]
 
     return kernel
+
+
+def _detector_types(*types: str) -> Support:
+    def check(node: Node) -> Iterator[Objection]:
+        yield from input_types(1, "the scores", *types)(node)
+        if (found := node.input(2).type) != (wanted := node.input(0).type):
+            yield refuses(
+                node, "type", f"needs anchors of the encodings' type, {wanted}, not {found}"
+            )
+
+    return Support(types, (check,))
 
 
 def _fraction(name: str) -> Operand:
@@ -158,6 +201,9 @@ _SUPPRESSION = (
     _fraction("overlap threshold"),
     Operand("score threshold", Role.SETTING),
 )
+_LITERT_SUPPRESSION = Support(
+    checks=(input_types(2, "the number of boxes to keep", "INT32"), _scalar_settings)
+)
 
 DEFINITIONS = [
     Definition(
@@ -167,6 +213,10 @@ DEFINITIONS = [
         FLOAT,
         _SUPPRESSION,
         outputs=2,
+        main_input=1,
+        draw=_draw_suppression(),
+        litert=_LITERT_SUPPRESSION,
+        jumps=True,
         scratch=24,
     ),
     Definition(
@@ -176,6 +226,10 @@ DEFINITIONS = [
         FLOAT,
         (*_SUPPRESSION, _fraction("sigma")),
         outputs=3,
+        main_input=1,
+        draw=_draw_suppression(0, 0.5),
+        litert=_LITERT_SUPPRESSION,
+        jumps=True,
         scratch=24,
     ),
     Definition(
@@ -185,7 +239,9 @@ DEFINITIONS = [
         _DETECTOR_TYPES,
         (Operand("box encodings"), Operand("scores"), Operand("anchors", domain=positive)),
         outputs=4,
-        micro=Support(),
+        litert=_detector_types(*FLOAT, "UINT8"),
+        micro=_detector_types(*FLOAT),
+        jumps=True,
         custom_options=(
             *_Detector._fields,
             "_output_quantized",

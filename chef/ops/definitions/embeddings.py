@@ -8,12 +8,20 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.kernels.rows import summed_rows
 from chef.model.dtypes import PACKED_BITS
 from chef.ops.definition import Definition
 from chef.ops.definitions._codings import along, is_asymmetric, scale_count, zero_points_of
 from chef.ops.definitions._demands import input_types, output_types
-from chef.ops.definitions._indices import draw_places, flat_places, in_range, index_shape
-from chef.ops.definitions._moving import MICRO_USUAL, WORDS
+from chef.ops.definitions._indices import (
+    Places,
+    draw_places,
+    flat_places,
+    in_range,
+    index_shape,
+    settled,
+)
+from chef.ops.definitions._moving import BYTES, MICRO_USUAL
 from chef.ops.definitions._simple import (
     FLOAT,
     declared_type,
@@ -26,7 +34,7 @@ from chef.ops.definitions._simple import (
     sizes,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
-from chef.ops.node import Node, Spec
+from chef.ops.node import Node, Spec, once_a_node
 from chef.ops.operands import Operand, Role, learned, positions
 from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type
@@ -35,10 +43,17 @@ _QUANTIZED_TABLES = ("INT8", "UINT8", "INT4", "INT2")
 _REAL_ROWS = (*FLOAT, "FLOAT16")
 
 
+@once_a_node
+def _row_numbers(node: Node) -> Places:
+    count = node.input(1).shape[0]
+    return settled(node, 0, lambda indices: in_range(indices, count))
+
+
 def _infer_lookup(node: Node) -> Spec:
     indices, table = index_shape(node, 0), node.input(1)
     require_rank(node.input(0), 1, 1, "the indices")
     require_rank(table, 2, what="the table")
+    _row_numbers(node)
     shape, packed = (*indices, *table.shape[1:]), table.type in PACKED_BITS
     result = declared_type(node, "FLOAT32" if packed else table.type)
     if table.type in _QUANTIZED_TABLES and result in _REAL_ROWS:
@@ -76,9 +91,9 @@ def _row_scales(table: Spec) -> Array:
 
 
 def _prepare_lookup(node: Node) -> Kernel:
-    table, output = node.input(1), node.output()
+    table, output, numbers = node.input(1), node.output(), _row_numbers(node)
     if not _is_hybrid(node):
-        return lambda ids, rows: rows.take(in_range(ids, len(rows)), 0)
+        return lambda ids, rows: rows.take(numbers(ids), 0)
     scales = _block_scales(node) if table.quant and table.quant.details else _row_scales(table)
     zeros = along(zero_points_of(table, "table"), Spec(table.type, scales.shape), 0)
     zeros, asymmetric = np.broadcast_to(zeros, (len(scales), 1, 1)), is_asymmetric(table)
@@ -86,7 +101,7 @@ def _prepare_lookup(node: Node) -> Kernel:
     stored, result_type = dtype(table) if asymmetric else np.int8, dtype(output)
 
     def kernel(ids: Array, rows: Array) -> Array:
-        chosen = rows.take(in_range(ids, len(rows)), 0).view(stored)
+        chosen = rows.take(numbers(ids), 0).view(stored)
         values = chosen.reshape(len(ids), scales.shape[1], -1).astype(np.float32)
         if asymmetric:
             values -= zeros[ids]
@@ -156,21 +171,20 @@ def _prepare_sparse(node: Node) -> Kernel:
     shape, combiner = node.output().shape, node.options.combiner
     bags = shape[: node.input(2).shape[0] - 1]
     length = math.prod(shape[len(bags) :])
-    node.settings.require_memory(12 * node.input(0).shape[0] * length)
+    node.settings.require_memory(24 * node.input(0).shape[0] * length)
 
     def kernel(ids: Array, places: Array, _shape: Array, weights: Array, table: Array) -> Array:
         owners = flat_places(places, bags)
-        rows = table.reshape(-1, length).take(in_range(ids, len(table)), 0) * weights[:, None]
-        sums = np.zeros((math.prod(bags), length), np.float32)
-        np.add.at(
-            sums.reshape(-1), (owners[:, None] * length + np.arange(length)).ravel(), rows.ravel()
-        )
+        rows = table.reshape(-1, length).take(in_range(ids, len(table)), 0)
+        rows *= weights[:, None]
+        sums = summed_rows(math.prod(bags), owners, rows)
         if combiner in ("MEAN", "SQRTN"):
-            filled, totals = np.unique(owners), np.zeros((len(sums), 1), np.float32)
-            if len(filled) <= np.count_nonzero(np.diff(owners)) and len(filled):
+            counts = np.bincount(owners, minlength=len(sums))
+            if owners.size and np.count_nonzero(owners[1:] != owners[:-1]) >= (counts > 0).sum():
                 raise ChefError("the places of each bag must follow one another")
-            np.add.at(totals[:, 0], owners, weights if combiner == "MEAN" else weights * weights)
-            sums[filled] /= totals[filled] if combiner == "MEAN" else np.sqrt(totals[filled])
+            totals = (counts == 0).astype(np.float32)
+            np.add.at(totals, owners, weights if combiner == "MEAN" else weights * weights)
+            sums /= (totals if combiner == "MEAN" else np.sqrt(totals))[:, None]
         return sums.reshape(shape)
 
     return kernel
@@ -198,7 +212,7 @@ DEFINITIONS = [
         "EMBEDDING_LOOKUP",
         _infer_lookup,
         _prepare_lookup,
-        (*WORDS, "INT4", "INT2"),
+        (*BYTES, "INT4", "INT2"),
         (positions("indices", lambda node: node.input(1).shape[0]), learned("table", 0)),
         main_input=1,
         version=_lookup_version,

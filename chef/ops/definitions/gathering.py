@@ -1,40 +1,44 @@
-"""Reading and writing at the places that an input names."""
+"""Reading values at the places that an input names."""
 
 import math
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
-from chef.arrays import Array, Shape
+from chef.arrays import Array
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._indices import draw_places, flat_places, in_range, index_shape
+from chef.ops.definitions._demands import input_types, only_for, ranks
+from chef.ops.definitions._indices import (
+    Places,
+    coordinates,
+    draw_places,
+    in_range,
+    index_shape,
+    least_size,
+    settled,
+)
+from chef.ops.definitions._moving import (
+    CARRIED,
+    MICRO_USUAL,
+    USUAL,
+    not_empty,
+)
 from chef.ops.definitions._simple import (
-    ANY,
-    MOVABLE,
     like_input,
     require,
-    require_rank,
-    require_shape,
-    require_single,
     resolve_axis,
-    same_typed,
-    sizes,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
-from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    INPUT,
-    SHAPE,
-    Operand,
-    Role,
-    positions,
-)
+from chef.ops.node import Node, Spec, once_a_node
+from chef.ops.operands import INPUT, positions
 from chef.ops.specification import KEPT
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type, first
 
 
+@once_a_node
 def _gather_axes(node: Node) -> tuple[int, int]:
     shape, indices, stated = node.input(0).shape, index_shape(node, 1), node.options.batch_dims
     axis = resolve_axis(node.options.axis, len(shape))
@@ -44,97 +48,64 @@ def _gather_axes(node: Node) -> tuple[int, int]:
     return axis, batches
 
 
+@once_a_node
+def _gathered_places(node: Node) -> Places:
+    size = node.input(0).shape[_gather_axes(node)[0]]
+    return settled(node, 1, lambda indices: in_range(indices, size))
+
+
 def _infer_gather(node: Node) -> Spec:
     (axis, batches), shape = _gather_axes(node), node.input(0).shape
+    _gathered_places(node)
     return like_input(node, (*shape[:axis], *node.input(1).shape[batches:], *shape[axis + 1 :]))
 
 
 def _prepare_gather(node: Node) -> Kernel:
-    (axis, batches), shape = _gather_axes(node), node.output().shape
+    (axis, batches), places = _gather_axes(node), _gathered_places(node)
+    if not batches:
+        return lambda x, indices: x.take(places(indices), axis)
+    shape, result_shape = node.input(0).shape, node.output().shape
+    # The number of the first row that each run of indices counts from.
+    count, rows = math.prod(shape[:batches]), math.prod(shape[: axis + 1])
+    firsts = np.arange(0, rows, shape[axis]).reshape(count, -1, 1)
 
     def kernel(x: Array, indices: Array) -> Array:
-        in_range(indices, x.shape[axis])
-        result = np.empty(shape, x.dtype)
-        for batch in np.ndindex(*shape[:batches]):
-            result[batch] = x[batch].take(indices[batch], axis - batches)
-        return result
+        chosen = firsts + places(indices).reshape(count, 1, -1)
+        return x.reshape(rows, -1).take(chosen, 0).reshape(result_shape)
 
     return kernel
 
 
-def _coordinate_count(node: Node, position: int, rank: int) -> int:
-    shape = index_shape(node, position)
-    require_rank(node.input(position), 1, what="the indices")
-    require(0 <= shape[-1] <= rank, f"{shape[-1]} coordinates do not index rank {rank}")
-    return shape[-1]
+def _whole_bytes(node: Node) -> Iterator[Objection]:
+    if (length := math.prod(node.input(0).shape[_gather_axes(node)[0] + 1 :])) % 2:
+        yield misreads(
+            node, f"gathers INT4 by bytes, so it needs runs of even length, not {length}"
+        )
 
 
 def _infer_gather_nd(node: Node) -> Spec:
     shape = node.input(0).shape
-    count = _coordinate_count(node, 1, len(shape))
-    return like_input(node, (*node.input(1).shape[:-1], *shape[count:]))
+    coordinates(node, 1, shape)
+    *batch, count = node.input(1).shape
+    return like_input(node, (*batch, *shape[count:]))
 
 
-def _gather_nd(x: Array, indices: Array) -> Array:
-    indexed, rest = x.shape[: indices.shape[-1]], x.shape[indices.shape[-1] :]
-    taken = x.reshape(math.prod(indexed), *rest).take(flat_places(indices, indexed), 0)
-    return np.asarray(taken, x.dtype)
+def _prepare_gather_nd(node: Node) -> Kernel:
+    shape, count = node.input(0).shape, node.input(1).shape[-1]
+    rows, places = (math.prod(shape[:count]), *shape[count:]), coordinates(node, 1, shape)
+    return lambda x, indices: np.asarray(x.reshape(rows).take(places(indices), 0), x.dtype)
 
 
-def _infer_scatter_nd(node: Node) -> Spec:
-    shape = sizes(node, 2, "the shape")
-    count = _coordinate_count(node, 0, len(shape))
-    require_shape(node.input(1), (*node.input(0).shape[:-1], *shape[count:]), "the updates")
-    return like_input(node, shape, 1)
+def _values_to_gather(node: Node) -> Iterator[Objection]:
+    if all(node.input(1).shape):
+        yield from not_empty(node)
+    elif not node.input(1).shape[-1] and all(node.output().shape):
+        yield refuses(node, "shape", "needs at least one coordinate")
 
 
-def _prepare_scatter_nd(node: Node) -> Kernel:
-    shape, count = node.output().shape, node.input(0).shape[-1]
-
-    def kernel(indices: Array, updates: Array, _shape: Array) -> Array:
-        result = np.zeros((math.prod(shape[:count]), *shape[count:]), updates.dtype)
-        np.add.at(result, flat_places(indices, shape[:count]), updates)
-        return result.reshape(shape)
-
-    return kernel
-
-
-def _infer_sparse_to_dense(node: Node) -> Spec:
-    indices, (values, default) = index_shape(node, 0), same_typed(node, (2, 3))
-    require_rank(node.input(0), 0, 2, "the indices")
-    require_single(default, "the default")
-    count, rank = (*indices, 1, 1)[:2]
-    if values.shape:
-        require_shape(values, (count,), "the values")
-    return like_input(node, sizes(node, 1, "the shape", rank), 2)
-
-
-def _prepare_sparse_to_dense(node: Node) -> Kernel:
-    shape = node.output().shape
-
-    def kernel(indices: Array, _shape: Array, values: Array, default: Array) -> Array:
-        result = np.full(shape, default.reshape(()), default.dtype)
-        result.put(flat_places(indices if indices.ndim == 2 else indices[..., None], shape), values)
-        return result
-
-    return kernel
-
-
-def _infer_one_hot(node: Node) -> Spec:
-    shape = index_shape(node, 0)
-    for value in same_typed(node, (2, 3)):
-        require_single(value, "each of the on and off values")
-    axis = resolve_axis(node.options.axis, len(shape) + 1)
-    return like_input(node, (*shape[:axis], *sizes(node, 1, "the depth", 1), *shape[axis:]), 2)
-
-
-def _prepare_one_hot(node: Node) -> Kernel:
-    shape = node.output().shape
-    axis = node.options.axis % len(shape)
-    classes = np.arange(shape[axis]).reshape(-1, *[1] * len(shape[axis + 1 :]))
-    return lambda indices, _depth, on, off: np.where(
-        np.expand_dims(indices, axis) == classes, on.reshape(()), off.reshape(())
-    )
+def _few_coordinates(node: Node) -> Iterator[Objection]:
+    if (count := node.input(1).shape[-1]) > 5:
+        yield refuses(node, "shape", f"takes at most 5 coordinates, not {count}")
 
 
 def _gather_version(node: Node) -> int:
@@ -159,101 +130,37 @@ def _draw_gather_nd(dice: Random, x: Flow) -> Drawn:
     return Drawn([x, ints(rows)])
 
 
-@ranked(1, 4)
-def _draw_scatter_nd(dice: Random, x: Flow) -> Drawn:
-    size = x.shape[0] + dice.randint(0, 2)
-    places = ints(dice.sample(range(size), x.shape[0]))[:, None]
-    return Drawn([places, x, ints([size, *x.shape[1:]])])
-
-
-@ranked(1, 1)
-def _draw_sparse_to_dense(dice: Random, x: Flow) -> Drawn:
-    size = x.shape[0] + dice.randint(1, 4)
-    places = ints(sorted(dice.sample(range(size), x.shape[0])))
-    return Drawn([places, ints([size]), x, np.array(0, np.float32)])
-
-
-@ranked(0, 0)
-def _draw_one_hot(dice: Random, x: Flow) -> Drawn:
-    """The given scalar is the value for "on"."""
-    depth = dice.randint(2, 5)
-    places = ints(draw_places(dice, depth))
-    return Drawn([places, ints(depth), x, np.array(0, np.float32)], {"axis": dice.randint(-1, 0)})
-
-
-def _least_size(shape: Shape, coordinates: Spec) -> int:
-    return min(shape[: coordinates.shape[-1]], default=1)
-
+_GATHERED = (*USUAL, "INT16", "FLOAT16", "BFLOAT16", "BOOL", "STRING")
+_INT32_INDICES = input_types(1, "the indices", "INT32")
 
 DEFINITIONS = [
     Definition(
         "GATHER",
         _infer_gather,
         _prepare_gather,
-        ANY,
+        CARRIED,
         (INPUT, positions("indices", lambda node: node.input(0).shape[node.options.axis])),
         quantizing=KEPT,
         version=_gather_version,
         draw=_draw_gather,
-        micro=Support(),
+        litert=Support(
+            (*_GATHERED, "INT4"),
+            (only_for(("STRING",), ranks(1, 1)), only_for(("INT4",), _whole_bytes)),
+        ),
+        micro=Support(MICRO_USUAL, (_INT32_INDICES,)),
         exact=True,
     ),
     Definition(
         "GATHER_ND",
         _infer_gather_nd,
-        lambda _: _gather_nd,
-        ANY,
-        (INPUT, positions("indices", lambda node: _least_size(node.input(0).shape, node.input(1)))),
+        _prepare_gather_nd,
+        CARRIED,
+        (INPUT, positions("indices", lambda node: least_size(node.input(0).shape, node.input(1)))),
         quantizing=KEPT,
         version=_gather_nd_version,
         draw=_draw_gather_nd,
-        micro=Support(),
-        exact=True,
-    ),
-    Definition(
-        "SCATTER_ND",
-        _infer_scatter_nd,
-        _prepare_scatter_nd,
-        MOVABLE,
-        (
-            positions("indices", lambda node: _least_size(node.output().shape, node.input(0))),
-            Operand("updates"),
-            SHAPE,
-        ),
-        main_input=1,
-        draw=_draw_scatter_nd,
-    ),
-    Definition(
-        "SPARSE_TO_DENSE",
-        _infer_sparse_to_dense,
-        _prepare_sparse_to_dense,
-        MOVABLE,
-        (
-            positions("indices", lambda node: min(node.output().shape, default=1)),
-            SHAPE,
-            Operand("values"),
-            Operand("default", Role.SETTING),
-        ),
-        main_input=2,
-        quantizing=KEPT,
-        version=by_type(2, INT8=3, UINT8=3, INT64=2),
-        draw=_draw_sparse_to_dense,
-        exact=True,
-    ),
-    Definition(
-        "ONE_HOT",
-        _infer_one_hot,
-        _prepare_one_hot,
-        MOVABLE,
-        (
-            positions("indices", lambda node: node.output().shape[node.options.axis]),
-            Operand("depth", Role.SHAPE),
-            Operand("on value", Role.SETTING),
-            Operand("off value", Role.SETTING),
-        ),
-        main_input=2,
-        draw=_draw_one_hot,
-        scratch=1,
+        litert=Support(_GATHERED, (ranks(1), _values_to_gather)),
+        micro=Support(MICRO_USUAL, (ranks(1), _INT32_INDICES, _few_coordinates)),
         exact=True,
     ),
 ]

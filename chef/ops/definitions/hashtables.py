@@ -12,7 +12,7 @@ from chef.arrays import Array, DType
 from chef.errors import ChefError, InvalidError
 from chef.model.dtypes import TypeName
 from chef.ops.definition import ANY_TYPE, Definition
-from chef.ops.definitions._moving import CARRIED, WORDS, input_rank
+from chef.ops.definitions._moving import BYTES, CARRIED, input_rank
 from chef.ops.definitions._simple import (
     dtype,
     like_input,
@@ -216,7 +216,7 @@ DEFINITIONS = [
         outputs=2,
         main_input=2,
         draw=_draw_lookup,
-        litert=Support((*WORDS, "COMPLEX128", "STRING"), (_vector_of_strings,)),
+        litert=Support((*BYTES, "STRING"), (_vector_of_strings,)),
         scratch=10,
         exact=True,
     ),

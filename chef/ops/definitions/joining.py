@@ -1,50 +1,50 @@
-"""Joining tensors along an axis, and splitting them again."""
+"""Joining tensors along an axis."""
 
-import itertools
 import math
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import InvalidError, UnsupportedError
+from chef.errors import InvalidError
 from chef.kernels.numerics.quantized_elementwise import requantize_in_floats
 from chef.kernels.numerics.tables import tabulated
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._elementwise import Function, fused_activation
+from chef.ops.definitions._demands import (
+    only_for,
+    ranks,
+    symmetric_int16,
+)
+from chef.ops.definitions._elementwise import HALVES, Function, activation_numbers, fused_activation
+from chef.ops.definitions._moving import (
+    CARRIED,
+    MICRO_RANK,
+    MICRO_WIDE,
+    USUAL,
+    coded_alike,
+)
 from chef.ops.definitions._simple import (
-    MOVABLE,
     affine,
-    axis_input,
-    integers,
     is_quantized,
     like_input,
     replaced,
-    require,
     require_shape,
+    require_stated_count,
     resolve_axis,
     same_typed,
 )
-from chef.ops.drawing import Drawn, Flow, ints, ranked
+from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    AXIS,
-    INPUT,
-    INPUTS,
-    Operand,
-    Role,
-)
-from chef.ops.specification import KEPT
-from chef.ops.support import Kernel, Support
+from chef.ops.operands import INPUTS
+from chef.ops.specification import KEPT, coding_text, same_coding, scale_and_zero_point
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type
 
-_MANY = (1, None)
-
-
-def _require_stated_count(option: str, stated: int, side: str, count: int) -> None:
-    if stated != count:
-        raise InvalidError(f"{option} is {stated}, but it has {count} {side}(s)", "operand-count")
+_MICRO_INPUTS = 10
+# Values on a scale that is this near the output's are a step or two off, and no nonsense.
+_NEAR_SCALE = 0.01
 
 
 def _infer_concatenation(node: Node) -> Spec:
@@ -59,20 +59,25 @@ def _infer_concatenation(node: Node) -> Spec:
 
 
 def _prepare_concatenation(node: Node) -> Kernel:
-    if fused_activation(node) != "NONE":
-        raise UnsupportedError("no kernel with a fused activation")
-    axis = node.options.axis
-    converters = [_converter(part, node.output()) for part in same_typed(node)]
-    return lambda *parts: np.concatenate([f(part) for f, part in zip(converters, parts)], axis)
+    axis, whole = node.options.axis, node.output()
+    converters = [_converter(node, node.input(n), whole) for n in range(len(node.inputs))]
+    activation = fused_activation(node)
+    if activation == "NONE" and not any(converters):
+        return lambda *parts: np.concatenate(parts, axis)
+    bounds = [] if activation == "NONE" else list(activation_numbers(node, activation).values())
+
+    def kernel(*parts: Array) -> Array:
+        result = np.concatenate([f(x) if f else x for f, x in zip(converters, parts)], axis)
+        return result.clip(bounds[0], bounds[1]).astype(result.dtype) if bounds else result
+
+    return kernel
 
 
-def _converter(part: Spec, whole: Spec) -> Function:
-    if not (is_quantized(part) and is_quantized(whole)):
-        return np.atleast_1d
-    if part.quant is None or part.quant.maps_like(whole.quant):
-        return np.atleast_1d
-    if part.type != "UINT8":
-        raise UnsupportedError(f"no kernel joins {part.type} inputs quantized unlike the output")
+def _converter(node: Node, part: Spec, whole: Spec) -> Function | None:
+    """What an input goes through before it is joined. Runtimes copy INT16 on any scale."""
+    copied = part.type == "INT16" and not node.arithmetic.is_format
+    if copied or same_coding(part, whole) or not (is_quantized(part) and is_quantized(whole)):
+        return None if part.shape else np.atleast_1d
     source, target = affine(part), affine(whole)
     return tabulated(
         lambda x: requantize_in_floats(np.atleast_1d(x), source, target),
@@ -81,9 +86,39 @@ def _converter(part: Spec, whole: Spec) -> Function:
     )
 
 
+def _plain_concatenation(node: Node) -> Iterator[Objection]:
+    if (activation := node.options.fused_activation_function) != "NONE":
+        yield refuses(node, "options", f"needs the activation NONE, not {activation}")
+    whole = node.output()
+    for position, part in enumerate(node.inputs if whole.type in ("UINT8", "INT16") else ()):
+        if part is None or same_coding(part, whole):
+            continue
+        scale, wanted = scale_and_zero_point(part)[0], scale_and_zero_point(whole)[0]
+        rescaled = whole.type == "UINT8" and min(scale, wanted) > 0
+        if not rescaled and not abs(scale - wanted) <= _NEAR_SCALE * wanted:
+            found = f"input {position} with {coding_text(part)}"
+            yield misreads(
+                node, f"does not rescale {found}, to an output with {coding_text(whole)}"
+            )
+            return
+
+
+def _constant_scalars(node: Node) -> Iterator[Objection]:
+    parts = same_typed(node)
+    scalars = [part for part in parts if not part.shape]
+    if scalars and (node.options.axis or not all(s.load and not s.shape for s in parts)):
+        yield refuses(node, "shape", "joins scalars only on axis 0, and if all are constants")
+
+
+def _few_inputs(node: Node) -> Iterator[Objection]:
+    if len(node.inputs) > _MICRO_INPUTS:
+        rule = f"joins at most {_MICRO_INPUTS} inputs, not {len(node.inputs)}"
+        yield refuses(node, "operands", rule)
+
+
 def _infer_pack(node: Node) -> Spec:
     first, *others = same_typed(node)
-    _require_stated_count("values_count", node.options.values_count, "input", len(node.inputs))
+    require_stated_count("values_count", node.options.values_count, "input", len(node.inputs))
     for other in others:
         require_shape(other, first.shape, "every input")
     axis = resolve_axis(node.options.axis, len(first.shape) + 1)
@@ -91,54 +126,9 @@ def _infer_pack(node: Node) -> Spec:
 
 
 def _prepare_pack(node: Node) -> Kernel:
-    axis = node.options.axis
-    return lambda *parts: np.stack(parts, axis)
-
-
-def _infer_unpack(node: Node) -> list[Spec]:
-    shape, count = node.input(0).shape, node.options.num
-    axis = resolve_axis(node.options.axis, len(shape))
-    _require_stated_count("num", count, "output", len(node.outputs))
-    require(shape[axis] == count, f"num is {count}, but the axis has size {shape[axis]}")
-    return [like_input(node, replaced(shape, axis))] * len(node.outputs)
-
-
-def _prepare_unpack(node: Node) -> Kernel:
-    before = (slice(None),) * (node.options.axis % len(node.input(0).shape))
-    indices = [(*before, position, ...) for position in range(len(node.outputs))]
-    return lambda x: [x[index] for index in indices]
-
-
-def _infer_split(node: Node) -> list[Spec]:
-    shape, count = node.input(1).shape, len(node.outputs)
-    _require_stated_count("num_splits", node.options.num_splits, "output", count)
-    axis = axis_input(node, 0, len(shape))
-    require(shape[axis] % count == 0, f"a size of {shape[axis]} has no {count} equal parts")
-    return [like_input(node, replaced(shape, axis, shape[axis] // count), 1)] * count
-
-
-def _infer_split_v(node: Node) -> list[Spec]:
-    shape, count = node.input(0).shape, len(node.outputs)
-    _require_stated_count("num_splits", node.options.num_splits, "output", count)
-    stated, axis = integers(node, 1, "the sizes", count), axis_input(node, 2, len(shape))
-    parts = list(stated)
-    if -1 in parts:
-        parts[parts.index(-1)] = shape[axis] - (sum(stated) + 1)
-    problem = f"a size of {shape[axis]} does not split into {stated}"
-    require(min(parts) >= 0 and sum(parts) == shape[axis], problem)
-    return [like_input(node, replaced(shape, axis, size)) for size in parts]
-
-
-def _prepare_split(node: Node, data: int, axis_position: int) -> Kernel:
-    axis = axis_input(node, axis_position, len(node.input(data).shape))
-    lengths = (node.output(position).shape[axis] for position in range(len(node.outputs)))
-    edges = itertools.pairwise([0, *itertools.accumulate(lengths)])
-    indices = [(*[slice(None)] * axis, slice(start, stop)) for start, stop in edges]
-
-    def kernel(*inputs: Array) -> list[Array]:
-        return [inputs[data][index] for index in indices]
-
-    return kernel
+    axis = node.options.axis % len(node.output().shape)
+    widened = (*[slice(None)] * axis, None)
+    return lambda *parts: np.concatenate([part[widened] for part in parts], axis)
 
 
 @ranked(1, 5)
@@ -155,100 +145,39 @@ def _draw_pack(dice: Random, x: Flow) -> Drawn:
     return Drawn(parts, {"axis": dice.randint(0, len(x.shape)), "values_count": len(parts)})
 
 
-@ranked(2, 5)
-def _draw_unpack(dice: Random, x: Flow) -> Drawn | None:
-    axis = drawing.some_axis(dice, len(x.shape))
-    count = x.shape[axis]
-    return Drawn([x], {"axis": axis, "num": count}, count) if count <= 4 else None
-
-
-@ranked(1, 5)
-def _draw_split(dice: Random, x: Flow) -> Drawn:
-    axis = drawing.some_axis(dice, len(x.shape))
-    count = dice.choice([n for n in (2, 3, 4) if x.shape[axis] % n == 0] or [1])
-    return Drawn([ints(axis), x], {"num_splits": count}, count)
-
-
-@ranked(1, 5)
-def _draw_split_v(dice: Random, x: Flow) -> Drawn | None:
-    axis = drawing.some_axis(dice, len(x.shape))
-    if x.shape[axis] < 2:
-        return None
-    cut = dice.randint(1, x.shape[axis] - 1)
-    lengths = [cut, dice.choice((-1, x.shape[axis] - cut))]
-    return Drawn([x, ints(lengths), ints(axis)], {"num_splits": 2}, 2)
-
-
-def _splits(node: Node) -> dict[str, int]:
-    return {"num_splits": len(node.outputs)}
-
+_EVERY_INPUT = coded_alike(slice(None))
+_JOINING = _plain_concatenation, only_for(("INT8",), _EVERY_INPUT), symmetric_int16
 
 DEFINITIONS = [
     Definition(
         "CONCATENATION",
         _infer_concatenation,
         _prepare_concatenation,
-        MOVABLE,
+        CARRIED,
         (INPUTS,),
         quantizing=KEPT,
         version=by_type(FLOAT8=7, FLOAT16=6, INT4=5, UINT32=4, INT16=3, INT8=2),
         draw=_draw_concatenation,
-        micro=Support(),
+        litert=Support(
+            (*USUAL, "INT16", *HALVES, "UINT32", "BOOL", "INT4"), (*_JOINING, _constant_scalars)
+        ),
+        micro=Support(
+            (*MICRO_WIDE, "INT64", "BOOL"), (*_JOINING, _few_inputs, ranks(1, MICRO_RANK))
+        ),
         exact=True,
     ),
     Definition(
         "PACK",
         _infer_pack,
         _prepare_pack,
-        MOVABLE,
+        CARRIED,
         (INPUTS,),
         quantizing=KEPT,
         version=by_type(FLOAT8=5, UINT32=4, INT16=3, INT8=2),
         draw=_draw_pack,
-        micro=Support(),
+        litert=Support((*USUAL, "INT16", "UINT32"), (_EVERY_INPUT,)),
+        micro=Support((*MICRO_WIDE, "INT64")),
         implied_options=lambda node: {"values_count": len(node.inputs)},
-        exact=True,
-    ),
-    Definition(
-        "UNPACK",
-        _infer_unpack,
-        _prepare_unpack,
-        MOVABLE,
-        outputs=_MANY,
-        quantizing=KEPT,
-        version=by_type(FLOAT8=6, FLOAT16=5, BFLOAT16=5, INT16=4, BOOL=3, INT8=2, UINT8=2),
-        draw=_draw_unpack,
-        micro=Support(),
-        implied_options=lambda node: {"num": len(node.outputs)},
-        exact=True,
-    ),
-    Definition(
-        "SPLIT",
-        _infer_split,
-        lambda node: _prepare_split(node, 1, 0),
-        MOVABLE,
-        (AXIS, INPUT),
-        outputs=_MANY,
-        main_input=1,
-        quantizing=KEPT,
-        version=by_type(1, FLOAT8=5, INT16=4, INT32=3, INT8=2),
-        draw=_draw_split,
-        micro=Support(),
-        implied_options=_splits,
-        exact=True,
-    ),
-    Definition(
-        "SPLIT_V",
-        _infer_split_v,
-        lambda node: _prepare_split(node, 0, 2),
-        MOVABLE,
-        (INPUT, Operand("sizes", Role.SHAPE), AXIS),
-        outputs=_MANY,
-        quantizing=KEPT,
-        version=by_type(FLOAT8=3, INT8=2),
-        draw=_draw_split_v,
-        micro=Support(),
-        implied_options=_splits,
         exact=True,
     ),
 ]

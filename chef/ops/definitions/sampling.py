@@ -81,6 +81,7 @@ def _distribution(name: str, transform: Callable[[Array], Array], *, exact: bool
         (SHAPE,),
         litert=Support(("INT32",)),
         stateful=True,
+        unrepeatable=_is_unseeded,
         exact=exact,
     )
 
@@ -161,6 +162,7 @@ DEFINITIONS = [
             )
         ),
         stateful=True,
+        unrepeatable=_is_unseeded,
     ),
     Definition(
         "STABLEHLO_RNG_BIT_GENERATOR",

@@ -1,11 +1,14 @@
 """Finding the greatest, the true and the distinct values."""
 
+import math
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import input_types, ranks
 from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
@@ -21,13 +24,9 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    INPUT,
-    Operand,
-    Role,
-)
+from chef.ops.operands import INPUT, Operand, Role
 from chef.ops.specification import KEPT
-from chef.ops.support import Kernel
+from chef.ops.support import Kernel, Objection, Support, refuses
 from chef.ops.versioning import by_type, first
 
 _CONDITIONS = ("BOOL", *FLOAT, "INT8", "UINT8", *INDICES, "UINT32")
@@ -38,26 +37,61 @@ def _infer_top_k(node: Node) -> list[Spec]:
     *rows, length = node.input(0).shape
     (count,) = sizes(node, 1, "k", 1)
     require(count <= length, f"k is {count}, but the last axis has only {length} values")
-    positions = Spec(declared_type(node, "INT32", 1), (*rows, count))
-    require_type(positions, (*INDICES, "INT16"), "output 1")
+    declared = declared_type(node, "INT32", 1)
+    positions = Spec(declared if declared in ("INT16", "INT64") else "INT32", (*rows, count))
+    problem = f"INT16 cannot number the {length} values of the last axis"
+    require(positions.type != "INT16" or length < 2**15, problem)
     return [like_input(node, positions.shape), positions]
 
 
 def _prepare_top_k(node: Node) -> Kernel:
-    count, index_type = node.output().shape[-1], dtype(node.output(1))
+    shape, index_type, length = node.output().shape, dtype(node.output(1)), node.input(0).shape[-1]
+    count, starts = shape[-1], np.arange(0, math.prod(node.input(0).shape), length)[:, None]
 
     def kernel(x: Array, _k: Array) -> list[Array]:
-        # Of equal values the earlier comes first. Unlike negation, ~ cannot overflow.
-        order = np.argsort(-x if x.dtype.kind == "f" else ~x, kind="stable")[..., :count]
-        return [np.take_along_axis(x, order, -1), order.astype(index_type)]
+        # Of equal values the earlier comes first, and NaN last. Unlike negation, ~ cannot overflow.
+        keys = (-x if x.dtype.kind == "f" else ~x).reshape(-1, length)
+        places = _least(keys, count, starts)
+        return [x.take(places).reshape(shape), (places - starts).astype(index_type).reshape(shape)]
 
     return kernel
+
+
+def _least(keys: Array, count: int, starts: Array) -> Array:
+    """The flat places of each row's least keys, in order. Only those that can count are sorted."""
+    # NumPy partitions narrower integers several times more slowly.
+    wide = keys.astype(np.int32 if keys.itemsize < 4 else keys.dtype)
+    wide.partition(count - 1)
+    candidates = np.flatnonzero(~(keys > wide[:, count - 1, None].astype(keys.dtype)))
+    firsts = candidates.searchsorted(starts)
+    # Ties make some rows longer. A shorter one repeats its worst key, which then sorts last.
+    lengths = np.diff(firsts, axis=0, append=[[candidates.size]])
+    steps = np.arange(lengths.max())
+    places = candidates.take(firsts + steps, mode="clip")
+    chosen = np.where(
+        steps < lengths, keys.take(places), wide[:, count - 1, None].astype(keys.dtype)
+    )
+    return np.take_along_axis(places, chosen.argsort(kind="stable")[:, :count], 1)
+
+
+def _narrow_positions(node: Node) -> Iterator[Objection]:
+    if node.output(1).type == "INT64":
+        yield refuses(node, "type", "gives INT32 or INT16 as output 1, not INT64")
 
 
 def _infer_where(node: Node) -> Spec:
     require_supported(node.input(0), _CONDITIONS)
     shape = node.input(0).shape
     return Spec("INT64", (int(np.count_nonzero(node.value(0))) if all(shape) else 0, len(shape)))
+
+
+def _where(x: Array) -> Array:
+    places = np.flatnonzero(x if x.dtype == bool else x != 0)
+    result = np.empty((len(places), x.ndim), np.int64)
+    for axis in reversed(range(x.ndim)):
+        rest = places // x.shape[axis]
+        result[:, axis], places = places - rest * x.shape[axis], rest
+    return result
 
 
 def _unique(x: Array) -> tuple[Array, Array]:
@@ -86,6 +120,11 @@ def _prepare_unique(node: Node) -> Kernel:
     return kernel
 
 
+def _has_options(node: Node) -> Iterator[Objection]:
+    if node.operator.options is not node.options:
+        yield refuses(node, "options", "needs its options, with an idx_out_type")
+
+
 def _infer_bucketize(node: Node) -> Spec:
     boundaries = list(node.options.boundaries or ())
     require(boundaries == sorted(boundaries), "the boundaries must be in order")
@@ -94,7 +133,11 @@ def _infer_bucketize(node: Node) -> Spec:
 
 def _prepare_bucketize(node: Node) -> Kernel:
     boundaries = np.array(node.options.boundaries or (), np.float32)
-    return lambda x: np.asarray(np.searchsorted(boundaries, x, "right"), np.int32)
+    # C compares an integer with a float32 as two of those.
+    real = np.float64 if node.input(0).type == "FLOAT64" else np.float32
+    return lambda x: np.asarray(
+        boundaries.searchsorted(x.astype(real, copy=False), "right"), np.int32
+    )
 
 
 def _top_k_version(node: Node) -> int:
@@ -119,17 +162,28 @@ DEFINITIONS = [
         draw=ranked(1, 5)(
             lambda dice, x: Drawn([x, ints(dice.randint(1, x.shape[-1]))], outputs=2)
         ),
-        scratch=24,
+        litert=Support(checks=(input_types(1, "k", "INT32", "INT16"), _narrow_positions)),
+        jumps=True,
+        scratch=56,
     ),
     Definition(
         "WHERE",
         _infer_where,
-        lambda _: lambda x: np.argwhere(x).astype(np.int64),
+        lambda _: _where,
         _CONDITIONS,
         version=by_type(BOOL=1, otherwise=2),
+        litert=Support(checks=(ranks(1),)),
         scratch=16,
     ),
-    Definition("UNIQUE", _infer_unique, _prepare_unique, NUMBERS, outputs=2, scratch=56),
+    Definition(
+        "UNIQUE",
+        _infer_unique,
+        _prepare_unique,
+        NUMBERS,
+        outputs=2,
+        litert=Support(checks=(_has_options,)),
+        scratch=56,
+    ),
     Definition(
         "BUCKETIZE",
         _infer_bucketize,

@@ -1,19 +1,32 @@
-"""Operators that change or report a shape, or fill one."""
+"""Operators that change or report a shape."""
 
 import math
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
-from chef.arrays import Array
+from chef.arrays import Array, Shape
 from chef.errors import InvalidError
 from chef.ops import drawing
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import (
+    constant_input,
+    input_types,
+    output_types,
+    ranks,
+    symmetric_int16,
+)
+from chef.ops.definitions._moving import (
+    BYTES,
+    CARRIED,
+    MICRO_USUAL,
+    coded_alike,
+    none_left_out,
+    output_rank,
+)
 from chef.ops.definitions._simple import (
-    ANY,
-    FLOAT,
     INDICES,
-    MOVABLE,
     axis_input,
     broadcast,
     declared_type,
@@ -22,43 +35,70 @@ from chef.ops.definitions._simple import (
     like_input,
     require,
     require_rank,
-    require_single,
     require_type,
     resolve_axis,
     same_typed,
-    sizes,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    AXIS,
-    INPUT,
-    SHAPE,
-    Operand,
-    Role,
-)
+from chef.ops.operands import AXIS, INPUT, SHAPE, Operand
+from chef.ops.settings import frozen
 from chef.ops.specification import CALIBRATED, KEPT
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Check, Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type
 
+# The most sizes or axes for which runtimes have room in an operator's options.
+_LONGEST_OPTION = 8
 
-def _infer_reshape(node: Node) -> Spec:
-    old, given = node.input(0).shape, node.optional_input(1)
-    if given is not None and len(given.shape) == 1 and given.type in INDICES:
-        new = integers(node, 1, "the new shape")
-    else:
-        # Old converters wrote [0] for a scalar.
-        stated = list(node.options.new_shape or ())
-        new = [] if stated == [0] else stated
-    shape = new
+
+def _has_shape_input(node: Node, types: tuple[str, ...]) -> bool:
+    given = node.optional_input(1)
+    return given is not None and len(given.shape) == 1 and given.type in types
+
+
+def _stated_shape(node: Node) -> list[int]:
+    """Old converters wrote [0] for a scalar."""
+    stated = list(node.options.new_shape or ())
+    return [] if stated == [0] else stated
+
+
+def _reshaped(old: Shape, new: list[int]) -> Shape | None:
     if new.count(-1) == 1:
         # Zeros on both sides cancel, so that an empty tensor still tells the missing size.
         known = math.prod(size for size in new if size > 0)
         total = math.prod(size for size in old if size or 0 not in new)
-        shape = [total // known if size == -1 else size for size in new]
-    if min(shape, default=0) < 0 or math.prod(shape) != math.prod(old):
+        new = [total // known if size == -1 else size for size in new]
+    return tuple(new) if min(new, default=0) >= 0 and math.prod(new) == math.prod(old) else None
+
+
+def _infer_reshape(node: Node) -> Spec:
+    old, declared = node.input(0).shape, node.outputs[0]
+    if _has_shape_input(node, INDICES):
+        new = integers(node, 1, "the new shape")
+    elif node.options.new_shape or declared is None or math.prod(old) == 1:
+        new = _stated_shape(node)
+    else:  # TFLite Micro and ONE need nothing but the output's own shape.
+        new = list(declared.shape)
+    if (shape := _reshaped(old, new)) is None:
         raise InvalidError(f"the shape {list(old)} cannot become {new}")
     return like_input(node, shape)
+
+
+def _litert_new_shape(node: Node) -> Iterator[Objection]:
+    if not _has_shape_input(node, ("INT32",)):
+        wanted, found = node.output().shape, _reshaped(node.input(0).shape, _stated_shape(node))
+        rule = f"takes the shape from an INT32 vector or else from new_shape; {list(wanted)} fits"
+        if found != wanted:
+            yield refuses(node, "operands", rule) if found is None else misreads(node, rule)
+
+
+def _short_option(name: str) -> Check:
+    def check(node: Node) -> Iterator[Objection]:
+        if (count := len(getattr(node.options, name) or ())) > _LONGEST_OPTION:
+            rule = f"takes at most {_LONGEST_OPTION} values in {name}, not {count}"
+            yield refuses(node, "options", rule)
+
+    return check
 
 
 def _infer_squeeze(node: Node) -> Spec:
@@ -78,7 +118,7 @@ def _infer_expand_dims(node: Node) -> Spec:
 
 def _prepare_reshape(node: Node) -> Kernel:
     shape = node.output().shape
-    return lambda x, *_: x.reshape(shape)
+    return lambda x, _=None: x.reshape(shape)
 
 
 def _infer_shape(node: Node) -> Spec:
@@ -90,9 +130,14 @@ def _infer_shape(node: Node) -> Spec:
     return output
 
 
+def _stated_out_type(node: Node) -> Iterator[Objection]:
+    if (stated := node.options.out_type) not in INDICES:
+        yield refuses(node, "options", f"needs the out_type {node.output().type}, not {stated}")
+
+
 def _prepare_shape(node: Node) -> Kernel:
-    result_type = dtype(node.output())
-    return lambda x: np.array(x.shape, result_type)
+    shape = frozen(np.array(node.input(0).shape, dtype(node.output())))
+    return lambda _: shape
 
 
 def _infer_rank(node: Node) -> Spec:
@@ -100,71 +145,18 @@ def _infer_rank(node: Node) -> Spec:
     return Spec("INT32", ())
 
 
-def _infer_fill(node: Node) -> Spec:
-    require_rank(node.input(0), 1, 1, "the shape")
-    require_single(node.input(1), "the value")
-    return like_input(node, sizes(node, 0, "the shape"), 1)
-
-
-def _prepare_fill(node: Node) -> Kernel:
-    shape = node.output().shape
-    return lambda _shape, value: np.full(shape, value.reshape(()), value.dtype)
-
-
-def _infer_broadcast_to(node: Node) -> Spec:
-    old, new = node.input(0).shape, sizes(node, 1, "the shape")
-    require(broadcast(old, new) == new, f"the shape {list(old)} does not broadcast to {list(new)}")
-    return like_input(node, new)
-
-
-def _prepare_broadcast_to(node: Node) -> Kernel:
-    shape = node.output().shape
-    return lambda x, _shape: np.broadcast_to(x, shape).copy()
-
-
 def _infer_broadcast_args(node: Node) -> Spec:
     shapes = same_typed(node)
     for shape in shapes:
         require_type(shape, INDICES, "a shape")
         require_rank(shape, 1, 1, "a shape")
+    if all(shape.load for shape in shapes):
+        _broadcast_args(node.value(0), node.value(1))
     return Spec(shapes[0].type, max(shape.shape for shape in shapes))
 
 
 def _broadcast_args(a: Array, b: Array) -> Array:
     return np.array(broadcast(tuple(a.tolist()), tuple(b.tolist())), a.dtype)
-
-
-def _infer_tile(node: Node) -> Spec:
-    shape = node.input(0).shape
-    multiples = sizes(node, 1, "the multiples", len(shape))
-    return like_input(node, [size * multiple for size, multiple in zip(shape, multiples)])
-
-
-def _infer_range(node: Node) -> Spec:
-    for spec in same_typed(node):
-        require_type(spec, (*FLOAT, *INDICES), "each input")
-        require_single(spec, "each input")
-    start, limit, delta = (node.value(position).item() for position in range(3))
-    problem = f"steps of {delta} do not lead from {start} to {limit}"
-    require(delta and (limit - start) * delta >= 0, problem)
-    if isinstance(delta, int):
-        return Spec(node.input(0).type, (-((start - limit) // delta),))
-    with np.errstate(all="ignore"):
-        steps = float((np.float32(limit) - np.float32(start)) / np.float32(delta))
-    require(math.isfinite(steps), problem)
-    return Spec("FLOAT32", (math.ceil(steps),))
-
-
-def _prepare_range(node: Node) -> Kernel:
-    shape = node.output().shape
-
-    def kernel(start: Array, _limit: Array, delta: Array) -> Array:
-        # Adding step by step, as LiteRT does, rounds otherwise than multiplying.
-        steps = np.full(shape, delta.item(), delta.dtype)
-        steps[:1] = start.item()
-        return np.cumsum(steps, dtype=steps.dtype)
-
-    return kernel
 
 
 @ranked(1)
@@ -181,122 +173,79 @@ def _draw_squeeze(dice: Random, x: Flow) -> Drawn | None:
     return Drawn([x], {"squeeze_dims": [dice.choice(axes)]}) if axes else None
 
 
-@ranked(0, 4)
-def _draw_broadcast_to(dice: Random, x: Flow) -> Drawn:
-    grown = [dice.randint(1, 3) if size == 1 else size for size in x.shape]
-    return Drawn([x, ints([2] * (len(grown) < 4) + grown)])
-
-
-@ranked(1, 4)
-def _draw_tile(dice: Random, x: Flow) -> Drawn:
-    return Drawn([x, ints([dice.choice((1, 1, 2)) for _ in x.shape])])
-
-
 _MEASURED = (Operand("input", shape_only=True),)
+_SQUEEZE = ranks(most=8), _short_option("squeeze_dims")
 
 DEFINITIONS = [
     Definition(
         "RESHAPE",
         _infer_reshape,
         _prepare_reshape,
-        ANY,
+        CARRIED,
         (INPUT, SHAPE._replace(optional=True)),
         quantizing=KEPT,
         draw=_draw_reshape,
-        micro=Support(),
+        litert=Support(checks=(_short_option("new_shape"), none_left_out, _litert_new_shape)),
+        micro=Support(BYTES, (_short_option("new_shape"),)),
         exact=True,
     ),
     Definition(
         "SQUEEZE",
         _infer_squeeze,
         _prepare_reshape,
-        ANY,
+        CARRIED,
         quantizing=KEPT,
         version=by_type(STRING=2),
         draw=_draw_squeeze,
-        micro=Support(),
+        litert=Support(checks=_SQUEEZE),
+        micro=Support(BYTES, _SQUEEZE),
         exact=True,
     ),
     Definition(
         "EXPAND_DIMS",
         _infer_expand_dims,
         _prepare_reshape,
-        ANY,
+        CARRIED,
         (INPUT, AXIS),
         quantizing=KEPT,
         draw=ranked(0, 4)(
             lambda dice, x: Drawn([x, ints(drawing.some_axis(dice, len(x.shape) + 1))])
         ),
-        micro=Support(),
+        litert=Support(
+            checks=(input_types(1, "the axis", *INDICES), coded_alike(), symmetric_int16)
+        ),
+        micro=Support(
+            (*MICRO_USUAL, "INT16"),
+            (
+                input_types(1, "the axis", "INT32"),
+                constant_input(1, "the axis"),
+                ranks(0, 1, 1),
+                output_rank(7),
+            ),
+        ),
         exact=True,
     ),
     Definition(
         "SHAPE",
         _infer_shape,
         _prepare_shape,
-        ANY,
+        CARRIED,
         _MEASURED,
         quantizing=CALIBRATED,
         draw=ranked(1)(lambda _, x: Drawn([x], {"out_type": "INT32"})),
-        micro=Support(),
+        litert=Support(checks=(_stated_out_type,)),
+        micro=Support(checks=(output_types("INT32"),)),
+        implied_options=lambda node: {"out_type": _infer_shape(node).type},
         exact=True,
     ),
     Definition(
         "RANK",
         _infer_rank,
         lambda _: lambda x: np.array(x.ndim, np.int32),
-        ANY,
+        CARRIED,
         _MEASURED,
         quantizing=CALIBRATED,
         draw=drawing.alone,
-        exact=True,
-    ),
-    Definition(
-        "FILL",
-        _infer_fill,
-        _prepare_fill,
-        ANY,
-        (SHAPE, Operand("value")),
-        main_input=1,
-        quantizing=KEPT,
-        version=by_type(1, FLOAT8=5, FLOAT16=4, INT8=3, INT16=3, BOOL=2, STRING=2),
-        draw=ranked(0, 0)(
-            lambda dice, x: Drawn([ints([dice.randint(1, 4), dice.randint(1, 4)]), x])
-        ),
-        micro=Support(),
-        exact=True,
-    ),
-    Definition(
-        "ZEROS_LIKE",
-        like_input,
-        lambda _: np.zeros_like,
-        (*FLOAT, *INDICES),
-        _MEASURED,
-        draw=drawing.alone,
-        micro=Support(),
-        exact=True,
-    ),
-    Definition(
-        "BROADCAST_TO",
-        _infer_broadcast_to,
-        _prepare_broadcast_to,
-        MOVABLE,
-        (INPUT, SHAPE),
-        quantizing=KEPT,
-        version=by_type(FLOAT8=4, INT8=3, INT16=3, otherwise=2),
-        draw=_draw_broadcast_to,
-        micro=Support(),
-        exact=True,
-    ),
-    Definition(
-        "BroadcastTo",
-        _infer_broadcast_to,
-        _prepare_broadcast_to,
-        MOVABLE,
-        (INPUT, SHAPE),
-        quantizing=KEPT,
-        litert=None,
-        custom_options=("T", "Tidx"),
         exact=True,
     ),
     Definition(
@@ -306,27 +255,6 @@ DEFINITIONS = [
         INDICES,
         (SHAPE, SHAPE),
         micro=Support(),
-        exact=True,
-    ),
-    Definition(
-        "TILE",
-        _infer_tile,
-        lambda _: lambda x, times: np.tile(x, times.ravel()),
-        ANY,
-        (INPUT, Operand("multiples", Role.SHAPE)),
-        quantizing=KEPT,
-        version=by_type(INT8=3, STRING=2),
-        draw=_draw_tile,
-        exact=True,
-    ),
-    Definition(
-        "RANGE",
-        _infer_range,
-        _prepare_range,
-        (*FLOAT, *INDICES),
-        [Operand(name, Role.SHAPE) for name in ("start", "limit", "delta")],
-        version=by_type(INT64=2),
-        scratch=8,
         exact=True,
     ),
 ]

@@ -1,16 +1,24 @@
 """Cutting one block out of a tensor, or writing one into it."""
 
+import math
+from collections.abc import Iterator, Sequence
 from random import Random
 
-import numpy as np
-
 from chef.arrays import Array, Shape
-from chef.errors import UnsupportedError
+from chef.errors import InvalidError
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import constant_input, input_types, ranks
+from chef.ops.definitions._moving import (
+    BYTES,
+    CARRIED,
+    MICRO_RANK,
+    MICRO_WIDE,
+    WORDS,
+    input_rank,
+    read_as_int32,
+)
 from chef.ops.definitions._simple import (
-    ANY,
     INDICES,
-    MOVABLE,
     integers,
     like_input,
     require,
@@ -18,45 +26,91 @@ from chef.ops.definitions._simple import (
     require_shape,
     require_type,
     same_typed,
-    sizes,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
-from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    INPUT,
-    Operand,
-    Role,
-    positions,
-)
+from chef.ops.node import Node, Spec, once_a_node
+from chef.ops.operands import INPUT, Operand, Role, positions
 from chef.ops.specification import KEPT
-from chef.ops.support import Kernel, Support
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type, first
 
 # For each axis in turn: the positions to keep, the one to take, or None for a new axis.
 Cuts = list[range | int | None]
 
 
-def _slice_cuts(node: Node) -> Cuts:
-    shape = node.input(0).shape
-    begins = sizes(node, 1, "begin", len(shape))
-    cuts: Cuts = []
-    for whole, begin, size in zip(shape, begins, integers(node, 2, "size", len(shape))):
+_STRIDED_INPUTS = {1: "begin", 2: "end", 3: "strides"}
+
+
+def _block(shape: Shape, begins: Sequence[int], sizes: Sequence[int]) -> list[slice]:
+    """A size of -1 is all that is left."""
+    block = []
+    for whole, begin, size in zip(shape, begins, sizes):
         end = whole if size == -1 else begin + size
-        require(begin <= end <= whole, f"{size} values from {begin} do not fit a size of {whole}")
-        cuts.append(range(begin, end))
-    return cuts
+        if not 0 <= begin <= end <= whole:
+            raise InvalidError(f"{size} values from {begin} do not fit a size of {whole}")
+        block.append(slice(begin, end))
+    return block
 
 
+@once_a_node
+def _slice_block(node: Node) -> tuple[list[slice], bool]:
+    """The block, and whether only its shape is right, since its start comes with each run."""
+    shape, begin = node.input(0).shape, node.input(1)
+    sizes = integers(node, 2, "size", len(shape))
+    if begin.load or -1 in sizes or begin.shape != (len(shape),) or begin.type not in INDICES:
+        return _block(shape, integers(node, 1, "begin", len(shape)), sizes), False
+    return _block(shape, [0] * len(shape), sizes), True
+
+
+def _infer_slice(node: Node) -> Spec:
+    return like_input(node, [cut.stop - cut.start for cut in _slice_block(node)[0]])
+
+
+def _prepare_slice(node: Node) -> Kernel:
+    (block, moves), shape, sizes = _slice_block(node), node.input(0).shape, node.output().shape
+    if moves:
+        return lambda x, begin, _: x[(*_block(shape, begin.tolist(), sizes), ...)]
+    # The ellipsis keeps the result an array when it has no axis.
+    index = (*block, ...)
+    return lambda x, _begin, _size: x[index]
+
+
+def _one_index_type(node: Node) -> Iterator[Objection]:
+    yield from input_types(2, "size, like begin", str(node.input(1).type))(node)
+
+
+def _sizes_typed_like_begin(node: Node) -> Iterator[Objection]:
+    begin, size = node.input(1), node.input(2)
+    if begin.type != size.type and math.prod(size.shape) > (size.type == "INT64"):
+        yield misreads(node, f"reads size as {begin.type}, like begin, though given {size.type}")
+
+
+def _declared_block(node: Node) -> Iterator[Objection]:
+    """Runtimes trust a declared output shape that leaves no size open."""
+    tensor, shape = node.graph.tensors[node.operator.outputs[0]], node.output().shape
+    declared = tensor.shape or ()
+    is_fixed = declared and -1 not in (*declared, *(tensor.shape_signature or ()))
+    if is_fixed and math.prod(declared) != math.prod(shape):
+        yield misreads(
+            node, f"keeps the declared shape {list(declared)} for a block of {list(shape)}"
+        )
+
+
+def _strided_inputs(node: Node) -> list[list[int]]:
+    for position, what in _STRIDED_INPUTS.items():
+        require_rank(node.input(position), 1, 1, what)
+    count = node.input(1).shape[0]
+    return [integers(node, position, what, count) for position, what in _STRIDED_INPUTS.items()]
+
+
+@once_a_node
 def _strided_cuts(node: Node) -> Cuts:
     options, remaining = node.options, list(node.input(0).shape)
-    for position, what in enumerate(("begin", "end", "strides"), 1):
-        require_rank(node.input(position), 1, 1, what)
-    begins = integers(node, 1, "begin")
-    count = len(begins)
-    ends, strides = integers(node, 2, "end", count), integers(node, 3, "strides", count)
-    ellipses = [i for i in range(count) if options.ellipsis_mask >> i & 1]
+    begins, ends, strides = _strided_inputs(node)
+    count, ellipsis_mask, new_axis_mask = len(begins), options.ellipsis_mask, options.new_axis_mask
+    ellipses = [i for i in range(count) if ellipsis_mask >> i & 1]
     require(len(ellipses) <= 1, "ellipsis_mask may have only one bit set")
-    new_axes = [i for i in range(count) if options.new_axis_mask >> i & 1 and i not in ellipses]
+    new_axes = [i for i in range(count) if new_axis_mask >> i & 1 and i not in ellipses]
     unnamed = len(remaining) - (count - len(ellipses) - len(new_axes))
     cuts: Cuts = []
     for i, (begin, end, stride) in enumerate(zip(begins, ends, strides)):
@@ -65,41 +119,79 @@ def _strided_cuts(node: Node) -> Cuts:
         elif i in new_axes:
             cuts.append(None)
         elif remaining:  # LiteRT ignores entries beyond the input's rank.
-            require(stride, "a stride must not be 0")
-            cuts.append(_strided_cut(node, i, remaining.pop(0), begin, end, stride))
+            cuts.append(
+                _strided_cut(node, i, remaining.pop(0), (begin, end, stride), options.offset)
+            )
     return [*cuts, *map(range, remaining)]
 
 
-def _strided_cut(node: Node, i: int, size: int, begin: int, end: int, stride: int) -> range | int:
-    options = node.options
-    first = None if options.begin_mask >> i & 1 else begin
-    kept = range(size)[first : None if options.end_mask >> i & 1 else end : stride]
+def _strided_cut(node: Node, i: int, size: int, bounds: Sequence[int], offset: bool) -> range | int:
+    options, (begin, end, stride) = node.options, bounds
+    require(stride, "a stride must not be 0")
+    first, whole = None if options.begin_mask >> i & 1 else begin, options.end_mask >> i & 1
+    kept = range(size)[first : None if whole else end : stride]
     if options.shrink_axis_mask >> i & 1:
-        require(0 <= kept.start < size, f"the index {begin} is out of range for a size of {size}")
-        if stride < 0:
-            raise UnsupportedError("runtimes disagree on shrinking an axis with a negative stride")
+        if not 0 <= kept.start < size:
+            raise InvalidError(f"the index {begin} is out of range for a size of {size}")
         return kept.start
-    if options.offset:
+    if offset:
         # `end` is then a length, from which alone LiteRT takes the shape.
-        kept = range(kept.start, kept.start + end, stride)
-        if (kept and not 0 <= kept[-1] < size) or options.end_mask >> i & 1:
-            raise UnsupportedError("no kernel for an offset that is masked or leaves the input")
+        run = range(kept.start, kept.start + end, stride)
+        if (run and not 0 <= run[-1] < size) or (whole and run != kept):
+            raise InvalidError(f"{end} values from {kept.start} do not fit a size of {size}")
+        return run
     return kept
 
 
-def _cut_output(node: Node, cuts: Cuts) -> Spec:
-    shape = [1 if cut is None else len(cut) for cut in cuts if not isinstance(cut, int)]
-    return like_input(node, shape)
+def _cut_shape(cuts: Cuts) -> Shape:
+    return tuple([1 if cut is None else len(cut) for cut in cuts if not isinstance(cut, int)])
 
 
-def _cut_kernel(cuts: Cuts) -> Kernel:
-    # The ellipsis keeps the result an array when every axis is dropped.
-    index = (*(_as_slice(cut) if isinstance(cut, range) else cut for cut in cuts), ...)
-    return lambda x, *_: x[index]
+def _prepare_strided(node: Node) -> Kernel:
+    index = (*(_as_slice(c) if isinstance(c, range) else c for c in _strided_cuts(node)), ...)
+    return lambda x, _begin, _end, _strides: x[index]
 
 
 def _as_slice(cut: range) -> slice:
     return slice(cut.start, cut.stop if cut.stop >= 0 else None, cut.step) if cut else slice(0)
+
+
+def _shrinks_forwards(node: Node) -> Iterator[Objection]:
+    options = node.options
+    shrunk = options.shrink_axis_mask & ~options.ellipsis_mask & ~options.new_axis_mask
+    if shrunk and node.input(3).load:
+        for i, stride in enumerate(node.value(3).tolist()):
+            if shrunk >> i & 1 and stride < 0 and all(node.output().shape):
+                yield misreads(
+                    node, f"writes nothing if it shrinks with the stride {stride}; 1 fits"
+                )
+                return
+
+
+def _masks_within_entries(node: Node) -> Iterator[Objection]:
+    count, mask = node.input(1).shape[0], node.options.new_axis_mask
+    within = mask & (1 << count) - 1
+    if (mask ^ within) & (1 << len(node.input(0).shape) + within.bit_count()) - 1:
+        yield misreads(node, f"needs the new_axis_mask {within} for {count} entries, not {mask}")
+
+
+def _micro_cuts(node: Node) -> Iterator[Objection]:
+    """It reads one entry for each axis, and knows no ellipsis, new axis or offset."""
+    shape, count, options = node.input(0).shape, node.input(1).shape[0], node.options
+    if count < len(shape):
+        yield refuses(node, "shape", f"needs an entry for each of {len(shape)} axes, not {count}")
+    elif options.ellipsis_mask or options.new_axis_mask or options.offset:
+        rule = "ignores ellipsis_mask, new_axis_mask and offset, which must be 0"
+        entries = enumerate(zip(shape, zip(*_strided_inputs(node))))
+        own: Cuts = [_strided_cut(node, i, size, bounds, False) for i, (size, bounds) in entries]
+        if _cut_shape(own) != node.output().shape:
+            yield refuses(node, "options", rule)
+        elif _positions(own) != _positions(_strided_cuts(node)):
+            yield misreads(node, rule)
+
+
+def _positions(cuts: Cuts) -> list[range]:
+    return [range(c, c + 1) if isinstance(c, int) else c for c in cuts if c is not None]
 
 
 def _infer_update(node: Node) -> Spec:
@@ -115,9 +207,12 @@ def _infer_update(node: Node) -> Spec:
 
 def _update(target: Array, update: Array, start: Array) -> Array:
     """The start is moved as far as it takes for the update to fit."""
-    corner = np.clip(start, 0, np.subtract(target.shape, update.shape)).tolist()
+    block = []
+    for wanted, size, whole in zip(start.tolist(), update.shape, target.shape):
+        corner = min(max(wanted, 0), whole - size)
+        block.append(slice(corner, corner + size))
     result = target.copy()
-    result[tuple(slice(first, first + size) for first, size in zip(corner, update.shape))] = update
+    result[tuple(block)] = update
     return result
 
 
@@ -163,36 +258,59 @@ def _bounded(*names: str) -> tuple[Operand, ...]:
     return INPUT, *(Operand(name, Role.SHAPE) for name in names)
 
 
+_SLICE = input_types(1, "begin", *INDICES), _declared_block
+
 DEFINITIONS = [
     Definition(
         "SLICE",
-        lambda node: _cut_output(node, _slice_cuts(node)),
-        lambda node: _cut_kernel(_slice_cuts(node)),
-        ANY,
+        _infer_slice,
+        _prepare_slice,
+        CARRIED,
         _bounded("begin", "size"),
         quantizing=KEPT,
         version=_slice_version,
         draw=ranked(1, 5)(lambda dice, x: Drawn([x, *_draw_block(dice, x.shape)])),
-        micro=Support(),
+        litert=Support(
+            (*WORDS, "INT4", "STRING"),
+            (*_SLICE, _one_index_type, input_rank(1, "begin", 1), input_rank(2, "size", 1)),
+        ),
+        micro=Support((*MICRO_WIDE, "BOOL"), (ranks(most=5), *_SLICE, _sizes_typed_like_begin)),
         exact=True,
     ),
     Definition(
         "STRIDED_SLICE",
-        lambda node: _cut_output(node, _strided_cuts(node)),
-        lambda node: _cut_kernel(_strided_cuts(node)),
-        ANY,
-        _bounded("begin", "end", "strides"),
+        lambda node: like_input(node, _cut_shape(_strided_cuts(node))),
+        _prepare_strided,
+        CARRIED,
+        _bounded(*_STRIDED_INPUTS.values()),
         quantizing=KEPT,
         version=_strided_version,
         draw=_draw_strided,
-        micro=Support(),
+        litert=Support(
+            (*WORDS, "STRING"),
+            (
+                *(input_types(n, what, "INT32") for n, what in _STRIDED_INPUTS.items()),
+                _masks_within_entries,
+                _shrinks_forwards,
+            ),
+        ),
+        micro=Support(
+            (*MICRO_WIDE, "BOOL"),
+            (
+                ranks(most=4),
+                *(constant_input(n, what) for n, what in _STRIDED_INPUTS.items()),
+                *(read_as_int32(n, what) for n, what in _STRIDED_INPUTS.items()),
+                _shrinks_forwards,
+                _micro_cuts,
+            ),
+        ),
         exact=True,
     ),
     Definition(
         "DYNAMIC_UPDATE_SLICE",
         _infer_update,
         lambda _: _update,
-        MOVABLE,
+        CARRIED,
         (
             INPUT,
             Operand("update"),
@@ -201,7 +319,8 @@ DEFINITIONS = [
         quantizing=KEPT,
         version=_update_version,
         draw=_draw_update,
-        micro=Support(),
+        litert=Support((*BYTES, "INT4"), (ranks(most=8),)),
+        micro=Support(MICRO_WIDE, (ranks(1, MICRO_RANK),)),
         exact=True,
     ),
 ]

@@ -1,22 +1,21 @@
 """The Fourier transform, and the parts of complex numbers."""
 
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
-from chef.arrays import Shape
+from chef.arrays import Array, Shape
 from chef.model.dtypes import TypeName
 from chef.ops.definition import Definition
+from chef.ops.definitions._demands import input_types
 from chef.ops.definitions._elementwise import Function, elementwise, stored
+from chef.ops.definitions._moving import input_rank
 from chef.ops.definitions._simple import FLOAT, require, require_rank, require_type, sizes
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    INPUT,
-    Operand,
-    Role,
-)
-from chef.ops.support import Kernel
+from chef.ops.operands import INPUT, sizing
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 
 _PART_TYPES: dict[TypeName, str] = {"COMPLEX64": "FLOAT32", "COMPLEX128": "FLOAT64"}
 
@@ -34,8 +33,21 @@ def _infer_rfft2d(node: Node) -> Spec:
 
 
 def _prepare_rfft2d(node: Node) -> Kernel:
-    lengths = _lengths(node)
-    return lambda x, _: np.fft.rfft2(x.astype(np.float64), lengths).astype(np.complex64)
+    height, width = _lengths(node)
+
+    def kernel(x: Array, _lengths: Array) -> Array:
+        rows = np.fft.rfft(x[..., :height, :width].astype(np.float64), width)
+        return (np.fft.fft(rows, height, -2) if height > 1 else rows).astype(np.complex64)
+
+    return kernel
+
+
+def _powers_of_two(node: Node) -> Iterator[Objection]:
+    lengths = list(_lengths(node)) if node.input(1).load else [1, 2]
+    if any(n & n - 1 for n in lengths):
+        yield refuses(node, "operands", f"needs lengths that are powers of two, not {lengths}")
+    elif lengths[1] == 1 < lengths[0]:
+        yield misreads(node, "does not transform the columns of a width of 1; 2 would fit")
 
 
 def _infer_part(node: Node) -> Spec:
@@ -48,8 +60,17 @@ def _part(name: str, function: Function) -> Definition:
     return elementwise(name, stored(function), tuple(map(str, _PART_TYPES)), infer=_infer_part)
 
 
+def _near_lengths(dice: Random, shape: Shape) -> list[int]:
+    """A power of two just below or just above each of the last two sizes."""
+    return [1 << max(size.bit_length() - dice.randint(0, 1), 1) for size in shape[-2:]]
+
+
+def _fitting_lengths(node: Node, dice: Random) -> list[int]:
+    return _near_lengths(dice, node.input(0).shape)
+
+
 def _draw_rfft2d(dice: Random, x: Flow) -> Drawn:
-    return Drawn([x, ints([dice.choice((1, 2, 4)), dice.choice((2, 4, 8))])])
+    return Drawn([x, ints(_near_lengths(dice, x.shape))])
 
 
 DEFINITIONS = [
@@ -58,8 +79,15 @@ DEFINITIONS = [
         _infer_rfft2d,
         _prepare_rfft2d,
         FLOAT,
-        (INPUT, Operand("lengths", Role.SHAPE)),
+        (INPUT, sizing("lengths", _fitting_lengths)),
         draw=ranked(2)(_draw_rfft2d),
+        litert=Support(
+            checks=(
+                input_types(1, "the lengths", "INT32"),
+                input_rank(1, "the lengths", 1),
+                _powers_of_two,
+            )
+        ),
         scratch=48,
     ),
     _part("COMPLEX_ABS", np.abs),

@@ -12,7 +12,7 @@ from chef.errors import InvalidError
 from chef.kernels.fingerprint import fingerprints
 from chef.model import dtypes
 from chef.ops.definition import Definition
-from chef.ops.definitions._moving import WORDS
+from chef.ops.definitions._moving import WORDS, none_left_out
 from chef.ops.definitions._simple import (
     FLOAT,
     require,
@@ -23,7 +23,7 @@ from chef.ops.definitions._simple import (
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, Operand, Role, learned
-from chef.ops.support import Kernel
+from chef.ops.support import Kernel, Support
 
 _MOST_BITS = 32
 _KEYS_AT_ONCE = 1 << 13
@@ -147,6 +147,7 @@ DEFINITIONS = [
         (Operand("seeds", Role.SETTING), INPUT, learned("weights", optional=True)),
         main_input=1,
         draw=_draw_projection,
+        litert=Support(checks=(none_left_out,)),
         jumps=True,
     ),
 ]

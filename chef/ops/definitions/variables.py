@@ -8,12 +8,10 @@ from chef.arrays import Array
 from chef.errors import InvalidError
 from chef.model.dtypes import dtype_of
 from chef.ops.definition import ANY_TYPE, Definition
+from chef.ops.definitions._simple import require_single
 from chef.ops.node import Node, Spec
-from chef.ops.operands import (
-    Operand,
-    Role,
-)
-from chef.ops.settings import frozen
+from chef.ops.operands import Operand, Role
+from chef.ops.specification import scale_and_zero_point
 from chef.ops.support import Kernel, Support
 
 # A RESOURCE tensor's value is its variable's number. Old models spell that out as an INT32.
@@ -36,6 +34,7 @@ def _prepare_handle(node: Node) -> Kernel:
 def _require_handle(node: Node) -> None:
     if (type := node.input(0).type) not in _HANDLES:
         raise InvalidError(f"its first input must be a RESOURCE, not {type}", "type-mismatch")
+    require_single(node.input(0), "its first input")
 
 
 def _infer_assign(node: Node) -> list[Spec]:
@@ -49,7 +48,8 @@ def _prepare_assign(node: Node) -> Kernel:
 
     def assign(handle: Array, value: Array) -> Sequence[Array]:
         # A copy, as the value may be the caller's own array, or be handed to the caller later.
-        resources[handle.item()] = frozen(value.copy())
+        resources[handle.item()] = own = value.copy()
+        own.setflags(write=False)
         return []
 
     return assign
@@ -60,19 +60,26 @@ def _infer_read(node: Node) -> list[Spec]:
     return [Spec(node.output().type, node.output().shape)]
 
 
-def _prepare_read(node: Node) -> Kernel:
+def _prepare_read(node: Node, start: Array | None = None) -> Kernel:
     resources, type = node.settings.shared.resources, node.output().type
     dtype = dtype_of(type)
 
     def read(handle: Array) -> Array:
-        value = resources.get(handle.item())
+        value = resources.get(handle.item(), start)
         if value is None:
             raise InvalidError("reads a variable that nothing has assigned")
-        if dtype is None or value.dtype != dtype:
+        if value.dtype is not dtype and (dtype is None or value.dtype != dtype):
             raise InvalidError(f"reads {type} from a variable of {value.dtype}", "type-mismatch")
         return value
 
     return read
+
+
+def _prepare_micro_read(node: Node) -> Kernel:
+    """There a variable starts at its zero point."""
+    output = node.output()
+    zero = np.array(scale_and_zero_point(output)[1]).astype(dtype_of(output.type))
+    return _prepare_read(node, np.broadcast_to(zero, output.shape))
 
 
 _HANDLE = Operand("variable", Role.SETTING)
@@ -99,7 +106,7 @@ DEFINITIONS = [
         ANY_TYPE,
         (_HANDLE,),
         stateful=True,
-        micro=Support(),
+        micro=Support(("RESOURCE",), kernels={"RESOURCE": _prepare_micro_read}),
         exact=True,
     ),
 ]

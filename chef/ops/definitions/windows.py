@@ -11,7 +11,7 @@ from chef.errors import InvalidError
 from chef.kernels.spreading import Spread, Window, reduce_windows, spread, spread_shape
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import constant_input, input_types, ranks
-from chef.ops.definitions._moving import CARRIED, WORDS, input_rank
+from chef.ops.definitions._moving import BYTES, CARRIED, input_rank
 from chef.ops.definitions._simple import (
     FLOAT,
     dtype,
@@ -169,7 +169,6 @@ def _draw_reduction(dice: Random, x: Flow) -> Drawn:
 
 
 _FILL, _START = Operand("fill value", Role.SETTING), Operand("initial value", Role.SETTING)
-_SIZED = (*WORDS, "COMPLEX128")
 
 DEFINITIONS = [
     Definition(
@@ -181,7 +180,7 @@ DEFINITIONS = [
         quantizing=KEPT,
         draw=_draw_dilate,
         litert=Support(
-            _SIZED,
+            BYTES,
             (ranks(1), input_types(1, "the dilations", "INT32"), input_rank(1, "the dilations", 1)),
         ),
         exact=True,
@@ -193,7 +192,7 @@ DEFINITIONS = [
         CARRIED,
         (INPUT, _FILL),
         draw=_draw_pad,
-        litert=Support(_SIZED, (ranks(1, 8), _empty_everywhere)),
+        litert=Support(BYTES, (ranks(1, 8), _empty_everywhere)),
         exact=True,
     ),
     Definition(
