@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from chef.storage import from_recipe, load, save, to_bytes, to_message, to_recipe
     from chef.transforms.builder import Builder
     from chef.transforms.convert import convert
+    from chef.transforms.edit import edit
     from chef.transforms.extract import extract
     from chef.transforms.quantize import quantize
     from chef.verification.comparing.compare import compare
@@ -45,6 +46,7 @@ _HOMES = {
     "chef.reports.check": "check",
     "chef.transforms.convert": "convert",
     "chef.reports.diff": "diff",
+    "chef.transforms.edit": "edit",
     "chef.transforms.extract": "extract",
     "chef.transforms.quantize": "quantize",
     "chef.reports.summary": "info",
@@ -84,6 +86,7 @@ __all__ = [
     "compare",
     "convert",
     "diff",
+    "edit",
     "extract",
     "from_recipe",
     "infer_shapes",

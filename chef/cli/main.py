@@ -7,6 +7,7 @@ import click
 from chef.cli import common, examine, one, translate
 from chef.cli.check import check
 from chef.cli.compare import compare
+from chef.cli.edit import edit
 from chef.cli.fixtures import fixtures
 from chef.cli.reduce import reduce
 from chef.cli.run import run
@@ -25,7 +26,7 @@ class _Group(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
         *(translate.cook, translate.reverse, translate.convert, verify, run),
-        *(check, examine.diff, examine.info, examine.view, translate.extract, fixtures),
+        *(check, examine.diff, examine.info, examine.view, edit, translate.extract, fixtures),
         *(test, compare, reduce),
         examine.schema,
     ],

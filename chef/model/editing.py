@@ -134,7 +134,7 @@ class Model(Contents):
         old: TensorRef,
         new: TensorRef,
         graph: int = 0,
-        only: Iterable[Operator] | None = None,
+        only: Iterable[Operator | Graph | Signature] | None = None,
     ) -> None:
         """Make operators, scales, graph outputs and signatures read `new` in place of `old`.
 
@@ -159,6 +159,10 @@ class Model(Contents):
                 field.replace(field.numbers)
             raise
         self.refresh()
+
+    def replace_outputs(self, old: TensorRef, new: TensorRef, graph: int = 0) -> None:
+        """Make the graph and its signatures give `new` in place of `old`, under the same keys."""
+        self.replace_uses(old, new, graph, only=[self.graph(graph), *self.signatures])
 
     def set_inputs(self, tensors: Iterable[TensorRef], graph: int = 0) -> None:
         """Choose a graph's inputs. Its signatures lose and gain entries to match."""

@@ -12,6 +12,7 @@ from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model.dtypes import dtype_of
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.drawing import Draw
+from chef.ops.following import Follow
 from chef.ops.node import Node, Spec
 from chef.ops.operands import UNARY, Operand, Role
 from chef.ops.specification import Quantizing, specification_advice
@@ -59,6 +60,8 @@ class Definition:
     advise: Check | None = None
     # The options that follow from its operands.
     implied_options: Callable[[Node], Mapping[str, Any]] | None = None
+    # How the sizes that it states follow when `edit` changes the shape of its main input.
+    follow: Follow | None = None
     # Values for the options that training sets; and the keys of the custom options that it reads.
     stand_in_options: Mapping[str, Any] = field(default_factory=dict)
     custom_options: Sequence[str] = ()

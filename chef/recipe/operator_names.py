@@ -25,7 +25,8 @@ def one_cooks(type: str | int, format: str) -> bool:
     if type not in OPERATORS or not OPERATORS[str(type)].recipe_name:
         return False
     if format == TFLITE.name:
-        return type in TFLITE.operators
+        # Its custom operator of the same name takes this one's place, and then has no name.
+        return type in TFLITE.operators and type != "BROADCAST_TO"
     return type in _IN_BOTH_COOKERS or type not in TFLITE.operators
 
 

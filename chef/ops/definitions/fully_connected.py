@@ -12,7 +12,7 @@ from chef.kernels.weighted.products import matrix_product
 from chef.kernels.weighted.rescaling import Rounding
 from chef.model import Sparsity
 from chef.model.dtypes import TypeName
-from chef.ops import drawing
+from chef.ops import drawing, following
 from chef.ops.definition import Definition
 from chef.ops.definitions._codings import blocks_of, is_blockwise, scale_count
 from chef.ops.definitions._simple import FLOAT, declared_type, require, require_rank
@@ -289,6 +289,7 @@ DEFINITIONS = [
         (INPUT, learned("weights", 0), BIAS),
         outputs=(1, 2),
         quantizing=WEIGHTED,
+        follow=following.fixed_rows,
         version=_fully_connected_version,
         draw=_draw_fully_connected,
         litert=Support(TYPES, [_LITERT]),

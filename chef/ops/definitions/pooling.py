@@ -15,7 +15,7 @@ from chef.kernels.geometry.windows import Geometry
 from chef.kernels.numerics.activation import clamp_bounds
 from chef.model import flex
 from chef.model.dtypes import TypeName
-from chef.ops import drawing
+from chef.ops import drawing, following
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import output_coded_like
 from chef.ops.definitions._real_forms import with_real_form
@@ -97,6 +97,7 @@ def _pool(name: str, planner: str, types: tuple[str, ...], averages: bool = Fals
         lambda node: _prepare(node, planner),
         types,
         quantizing=KEPT if "INT8" in types else None,
+        follow=following.whole_image,
         version=FOR_INT8_AND_INT16 if "INT8" in types else by_type(),
         draw=_draw,
         micro=Support(

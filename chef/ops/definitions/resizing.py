@@ -5,6 +5,7 @@ from random import Random
 from typing import Any
 
 from chef.kernels import resize
+from chef.ops import following
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import constant_input, input_types
 from chef.ops.definitions._real_forms import with_real_form
@@ -92,6 +93,7 @@ def _resize(
         prepare,
         inputs=(INPUT, Operand("new size", Role.SHAPE)),
         quantizing=KEPT,
+        follow=following.resampled,
         version=version,
         draw=_draw,
         litert=Support(checks=checks),

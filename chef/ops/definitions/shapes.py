@@ -8,7 +8,7 @@ import numpy as np
 
 from chef.arrays import Array, Shape
 from chef.errors import InvalidError
-from chef.ops import drawing
+from chef.ops import drawing, following
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import (
     constant_input,
@@ -184,6 +184,7 @@ DEFINITIONS = [
         CARRIED,
         (INPUT, SHAPE._replace(optional=True)),
         quantizing=KEPT,
+        follow=following.regrouped,
         draw=_draw_reshape,
         litert=Support(checks=(_short_option("new_shape"), none_left_out, _litert_new_shape)),
         micro=Support(BYTES, (_short_option("new_shape"),)),

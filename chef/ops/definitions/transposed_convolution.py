@@ -9,6 +9,7 @@ from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry
 from chef.kernels.weighted import products
 from chef.model.dtypes import TypeName
+from chef.ops import following
 from chef.ops.definition import Definition
 from chef.ops.definitions._convolutions import (
     checked_parts,
@@ -167,6 +168,7 @@ DEFINITIONS = [
         (Operand("output size", Role.SHAPE), learned("filter", 0), INPUT, BIAS),
         main_input=2,
         quantizing=WEIGHTED,
+        follow=following.upsampled,
         version=_version,
         draw=_draw,
         litert=litert_support(

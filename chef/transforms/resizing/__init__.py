@@ -1,0 +1,1 @@
+"""Give a model's inputs other sizes, and carry the change through its graphs."""

@@ -1,0 +1,177 @@
+"""What changing a size and changing the batch share: a graph as it was, and as it becomes."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from chef.analysis.inference import GraphShapes
+from chef.arrays import Array, Shape
+from chef.errors import ChefError, Finding
+from chef.model import Model, Operator, Tensor, dtypes, flow
+from chef.ops.definitions.shapes import RESHAPE
+from chef.ops.node import Node, Spec
+from chef.ops.operands import Role
+from chef.ops.registry import definition_of
+from chef.ops.versions import required_version
+
+JOINED = (Role.DATA, Role.CONDITION)
+"""The roles of operands whose shapes must fit each other."""
+
+
+class Resizer:
+    """Tensors and operators are only added until `finish`, so positions hold in both states."""
+
+    def __init__(self, model: Model, number: int) -> None:
+        self.model, self.number = model, number
+        self.graph = model.graphs[number]
+        self.operators = list(self.graph.operators)
+        self._before = self.graph.clone()
+        self.old = GraphShapes(model, self._before)
+        for operator in self._before.operators:
+            if (definition := definition_of(operator)) and not definition.stateful:
+                with contextlib.suppress(ChefError):
+                    for index, (spec, _) in zip(operator.outputs, self.old.outputs(operator)):
+                        self._learn(self.old, index, spec, self.old.signatures.get(index))
+        self.new = GraphShapes(model, self.graph)
+        self.new.specs = list(self.old.specs)
+        # The tensors whose shape has changed, or whose value was worked out from such a shape.
+        self.changed: set[int] = set()
+        self._names = {tensor.name for tensor in self.graph.tensors}
+        self._constants: dict[object, int] = {}
+        self._views: dict[tuple[int, Shape], int] = {}
+        # The first stand-in for each operand that has been replaced.
+        self._replaced: dict[int, int] = {}
+
+    def old_node(self, position: int) -> Node:
+        return self.old.node(self._before.operators[position])
+
+    def old_shape(self, index: int) -> Shape:
+        return _known(self.old.specs[index]).shape
+
+    def spec(self, index: int) -> Spec:
+        return _known(self.new.specs[index])
+
+    def resize(self, index: int, shape: Shape, signature: Shape | None = None) -> None:
+        """Give a tensor a shape that no operator here works out."""
+        self._set(index, Spec(self.graph.tensors[index].type, tuple(shape)), signature)
+
+    def infer(self, operator: Operator) -> None:
+        for index, (spec, signature) in zip(operator.outputs, self.new.outputs(operator)):
+            self._set(index, spec, signature)
+        operator.version = max(operator.version, required_version(operator, self.graph) or 1)
+
+    def set_values(self, operator: Operator, values: Mapping[Any, Any]) -> None:
+        """New options, by name, and new constants, by position: the old ones may be shared."""
+        for key, value in values.items():
+            if isinstance(key, str):
+                if operator.options is not None:
+                    setattr(operator.options, key, value)
+                continue
+            index = operator.inputs[key]
+            known, array = value_of(self.spec(index)), np.asarray(value)
+            if known is None or not np.array_equal(known, array):
+                operator.inputs[key] = self._constant(index, array)
+                self._replaced.setdefault(index, operator.inputs[key])
+
+    def view(self, index: int, shape: Shape) -> int:
+        """A tensor with the same values in another shape."""
+        if shape == self.spec(index).shape:
+            return index
+        if (index, shape) not in self._views:
+            source = self.graph.tensors[index]
+            name = f"{self.graph.label(index)}/reshaped"
+            sizes = self._add(Tensor.constant(f"{name}/shape", np.array(shape, np.int32)))
+            quant = source.quant and source.quant.clone()
+            result = self._add(Tensor(name, source.type, shape, quant, has_rank=source.has_rank))
+            operator = Operator(RESHAPE.name, [index, sizes], [result])
+            self.model.insert(operator, len(self.graph.operators), self.number)
+            self._views[index, shape] = result
+        return self._views[index, shape]
+
+    def refusal(self, position: int, cause: object) -> ChefError:
+        if isinstance(cause, ChefError) and cause.findings:  # from a graph that it calls
+            return cause
+        operator = self.operators[position]
+        made = f" -> {self.graph.label(operator.outputs[0])}" if operator.outputs else ""
+        problem = f"cannot resize operator {position} ({operator.label}{made}): {cause}"
+        path = ("graphs", self.number, "operators", position)
+        return ChefError.of(
+            self.model.origin.placed([Finding("error", "cannot-resize", problem, path)])
+        )
+
+    def finish(self) -> None:
+        """Take out what only the replaced operands needed, and put the views in their places."""
+        graph = self.graph
+        signed = [i for s in self.model.signatures if s.graph == self.number for _, i in s.outputs]
+        unused = set(self._replaced)
+        suspects = flow.ancestors(graph, unused).difference(flow.with_effects(self.model, graph))
+        others = (op for at, op in enumerate(graph.operators) if at not in suspects)
+        needed = {*graph.inputs, *graph.outputs, *signed, *(i for op in others for i in op.inputs)}
+        alive = flow.ancestors(graph, needed)
+        dead = [graph.operators[at] for at in suspects - alive]
+        unused.update(index for operator in dead for index in (*operator.inputs, *operator.outputs))
+        operands = (
+            i for at in alive for i in graph.operators[at].inputs + graph.operators[at].outputs
+        )
+        unused.difference_update(flow.with_scales(graph, [*needed, *operands]), [-1])
+        for old, new in self._replaced.items():
+            if old in unused:
+                graph.tensors[new].name = graph.tensors[old].name
+        self.model.sort(self.number)
+        self.model.remove(*dead, *(graph.tensors[index] for index in unused))
+        self.model.refresh()
+
+    def _set(self, index: int, spec: Spec, signature: Shape | None) -> None:
+        tensor = self.graph.tensors[index]
+        dynamic = self.old.signatures.get(index)
+        if spec.shape != self.old_shape(index) or spec.load or signature != dynamic:
+            self.changed.add(index)
+            tensor.shape, tensor.shape_signature = tuple(spec.shape), signature
+        self._learn(self.new, index, spec, signature)
+
+    def _learn(self, shapes: GraphShapes, index: int, spec: Spec, signature: Shape | None) -> None:
+        tensor = self.graph.tensors[index]
+        shapes.learn(index, Spec(tensor.type, spec.shape, tensor.quant, spec.load), signature)
+
+    def _constant(self, like: int, values: Array) -> int:
+        key = like, values.shape, values.tobytes()
+        if key not in self._constants:
+            old = self.graph.tensors[like]
+            tensor = Tensor(old.name, old.type, quant=old.quant and old.quant.clone())
+            tensor.data, tensor.has_rank = values, old.has_rank
+            self._constants[key] = self._add(tensor)
+        return self._constants[key]
+
+    def _add(self, tensor: Tensor) -> int:
+        if tensor.name is not None and tensor.name in self._names:
+            tensor.name += f"_{len(self.graph.tensors)}"
+            while tensor.name in self._names:
+                tensor.name += "_"
+        self._names.add(tensor.name)
+        self.new.specs.append(Spec.of(tensor))
+        return self.model.insert(tensor, graph=self.number)
+
+
+def _known(spec: Spec | None) -> Spec:
+    assert spec is not None
+    return spec
+
+
+def value_of(spec: Spec | None) -> Array | None:
+    """Its values, if they are a constant's or follow from shapes and constants."""
+    if spec and 0 in spec.shape:
+        return np.empty(spec.shape, dtypes.dtype_of(spec.type))
+    values = spec.load() if spec and spec.load else None
+    # A sparse constant gives only those that it stores.
+    return values if spec and values is not None and values.shape == spec.shape else None
+
+
+def arguments(resizer: Resizer, operator: Operator, callee: int) -> dict[int, int] | None:
+    """For each input of a called graph, the operand that it is handed whole; None if none is."""
+    if not 0 <= callee < len(resizer.model.graphs):
+        return None
+    inputs = resizer.model.graphs[callee].inputs
+    given = operator.inputs[len(operator.inputs) - len(inputs) :]
+    return dict(zip(inputs, given)) if len(given) == len(inputs) and -1 not in given else None
