@@ -16,7 +16,7 @@ from chef.model import Model, dtypes
 from chef.ops.arithmetic import LITERT, Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.drawing import Flow
-from chef.ops.operands import Range
+from chef.ops.operands import Range, Role
 from chef.ops.registry import all_definitions
 from chef.ops.specification import QUANTIZED
 from chef.transforms.quantize import quantize_in_place
@@ -46,14 +46,15 @@ def forms(arithmetic: Arithmetic = LITERT) -> Iterator[Form]:
         for type in filter(can_be_fed, definition.types_under(arithmetic) or _ANY_TYPE):
             schemes = [*_schemes(definition, type, arithmetic)]
             scaled = type in QUANTIZED and (rule or definition.multiply_adds)
-            if not scaled:
+            weights = definition.inputs[definition.main_input].role is Role.WEIGHT
+            if not scaled and not (weights and type in dtypes.PACKED_BITS):
                 yield Form(name, type)
             yield from (Form(name, type, scheme) for scheme in schemes)
 
 
 def can_be_fed(type: str) -> bool:
-    """Types of less than a byte, and 8-bit floats, are for weights: runtimes take no such input."""
-    return type not in dtypes.PACKED_BITS and not type.startswith("FLOAT8")
+    """LiteRT's Python API has no arrays of 2-bit integers or of 8-bit floats."""
+    return type != "INT2" and not type.startswith("FLOAT8")
 
 
 def _schemes(definition: Definition, type: str, arithmetic: Arithmetic) -> Iterator[str]:
@@ -76,8 +77,11 @@ def one_operator(
     definition = all_definitions()[form.operator]
     dice = Random(f"{seed}/{'/'.join(form)}/{number}")
     type, unit = form.type if form.scheme == NO_SCHEME else "FLOAT32", max(map(abs, float_range))
+    compares = False
 
     def judge(_read: Sequence[Value], results: Sequence[Value]) -> bool:
+        nonlocal compares
+        compares = results[0].type == "BOOL"
         varied = [value.measure(unit) and value.size in _VALUES for value in results]
         return all(value.reach < math.inf for value in results) and (varied[0] or not wanted)
 
@@ -85,7 +89,7 @@ def one_operator(
         # The number of distinct values that the first output should have.
         wanted = 0 if reads_only_shapes(definition) else max(4 - attempt // _PATIENCE, 0)
         sketch = Sketch(dice, arithmetic, float_range)
-        sketch.coarse = wanted == 2 and attempt % 2 == 1
+        sketch.coarse = compares and wanted < 3 and attempt % 2 == 1
         x = Flow(random_shape(dice) if attempt % 8 < 7 else ())
         drawn = definition.draw(dice, x) if definition.draw else None
         if not (drawn and sketch.add(definition, drawn, type, sketch.input_for, judge)):
