@@ -63,8 +63,12 @@ def main() -> int:
         suite.write_text(json.dumps({"random": random, **settings}))
         for plan in chef.load_suite(suite).cases:
             start = time.process_time()
-            case = plan.build()
-            first, _ = case.sample("sample0"), case.content
+            try:
+                case = plan.build()
+                first, _ = case.sample("sample0"), case.content
+            except chef.ChefError as error:
+                print(f"{plan.name} cannot be made: {error.cause()}", flush=True)
+                continue
             seconds += time.process_time() - start
             labels = [operator.label for operator in case.model.graphs[0].operators]
             used.update(set(labels))
