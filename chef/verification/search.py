@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -21,6 +22,7 @@ Test = Callable[[Specimen], bool]
 _PATIENT, _BRIEF = (10, 50), (0.4, 20)
 # How far back from a wrong result to look for operators that were fused with its own.
 _DEPTHS = (1, 2, 4, 8)
+_CLEAR_OF_ROUNDING = 8
 
 
 class Examiner:
@@ -66,13 +68,21 @@ class Examiner:
     def tests(self, failure: Failure) -> tuple[Test, Test]:
         """For a like failure: a quick one, and a sure one for when that has misled."""
 
+        # A large error must not dwindle to one that could be taken for rounding.
+        least = min(_steps(failure), _CLEAR_OF_ROUNDING * self.rig.slack.steps)
+
         def is_like(found: Failure | None) -> bool:
-            return found is not None and found.is_like(failure)
+            return found is not None and found.is_like(failure) and _steps(found) >= least
 
         return (
             lambda specimen: is_like(self.failure(specimen, brief=failure.kind == "hung")),
             lambda specimen: is_like(self.confirmed(specimen)),
         )
+
+
+def _steps(failure: Failure) -> float:
+    found = failure.mismatch
+    return found.distance if found and type(found.got) is int else math.inf
 
 
 def culprits(
