@@ -15,6 +15,8 @@ from chef.values.real_units import coding_of, to_real
 from chef.verification.layers import Inspection
 from chef.verification.rig import Tensors
 
+_MASKED = -1e8
+
 
 class Errors(NamedTuple):
     """Distances in real units, each the largest over the values and the steps."""
@@ -111,7 +113,8 @@ class Comparison:
 
 def real(values: Array, tensor: Tensor) -> Array:
     coding = coding_of(tensor)
-    return to_real(values, coding) if coding and values.dtype.kind in "iu" else values
+    with np.errstate(over="ignore"):
+        return to_real(values, coding) if coding and values.dtype.kind in "iu" else values
 
 
 def measured(inspection: Inspection, theirs: Sequence[Tensors] | None = None) -> dict[int, Errors]:
@@ -147,6 +150,10 @@ def _errors(tensor: Tensor, ours: Array, own: Array, theirs: Array, stored: bool
         steps = int(distances(own.ravel(), theirs.ravel()).max(initial=0))
     ours, own, theirs = (real(values, tensor).ravel() for values in (ours, own, theirs))
     total, inherited, gaps = (_gaps(a, b) for a, b in ((ours, theirs), (ours, own), (own, theirs)))
+    if own.dtype == theirs.dtype == np.float32:
+        # An attention mask would make every other error look small.
+        ordinary = ~((own < _MASKED) & (theirs < _MASKED))
+        own, theirs, gaps, total = (values[ordinary] for values in (own, theirs, gaps, total))
     with np.errstate(over="ignore"):
         rms = math.sqrt(np.square(gaps).mean()) if gaps.size else 0.0
     span = 1.0 if own.dtype.kind in "bOSU" else max(map(value_range, (own, theirs)))

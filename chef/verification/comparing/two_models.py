@@ -5,9 +5,11 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import ChefError
 from chef.interpreter.inputs import input_tensors
-from chef.model import Graph, Model, Operator, Tensor, flow
+from chef.model import Graph, Model, Operator, Tensor, dtypes, flow
+from chef.ops.definitions.quantize import QUANTIZE
 from chef.runtimes.agreement import EXACT
-from chef.values.real_units import coding_of, to_stored
+from chef.values import random_values
+from chef.values.real_units import coding_of, limits_of, to_stored
 from chef.verification.comparing.pairing import counterparts, paired_inputs
 from chef.verification.comparing.table import Comparison, layers, measured, real
 from chef.verification.layers import Inspection, observed
@@ -28,7 +30,7 @@ def compared_models(
 ) -> Comparison:
     """With a rig, its runtime runs the second model. `seeded` inputs may be replaced."""
     model, graph, other = first.model, first.model.graph(), second.graph()
-    first, twin = _with_like_inputs(first, second, reference if seeded else None)
+    first, twin = _with_like_inputs(first, second, reference.seed if seeded else None)
     steps = rig.steps_for(second) if rig else STEPS if has_state(second) else 1
     ours = reference.tensors(model, first.calls(steps))
     theirs = (rig.reference if rig else reference).tensors(second, twin.calls(steps))
@@ -69,19 +71,26 @@ def compared_models(
 
 
 def _with_like_inputs(
-    first: Specimen, second: Model, seeding: Reference | None
+    first: Specimen, second: Model, seed: int | None
 ) -> tuple[Specimen, Specimen]:
-    """Seeded values are drawn for the quantized side, so that both get the same real numbers."""
+    """Both get the same real numbers. With a seed, floats span what a quantized side can hold."""
     graph, other = first.model.graph(), second.graph()
     mine, inputs = list(first.inputs), []
-    drawn = Specimen.seeded(second, seeding).inputs if seeding else ()
-    for position, (tensor, at) in enumerate(zip(input_tensors(other), paired_inputs(graph, other))):
+    for index, tensor, at in zip(other.inputs, input_tensors(other), paired_inputs(graph, other)):
         own = graph.tensors[graph.inputs[at]]
-        is_coarser = coding_of(tensor) and not coding_of(own)
-        if drawn and is_coarser and drawn[position].shape == mine[at].shape:
-            mine[at] = _recoded(drawn[position], tensor, own)
+        coded = _as_quantized(other, index) or _as_quantized(graph, graph.inputs[at])
+        if seed is not None and coded and dtypes.is_float(own.type):
+            key, shape = f"{seed}/input {at}", mine[at].shape
+            drawn = random_values.uniform(coded.type, mine[at].size, *limits_of(coded.type), key)
+            mine[at] = _recoded(drawn.reshape(shape), coded, own)
         inputs.append(_recoded(mine[at], own, tensor))
     return Specimen(first.model, mine), Specimen(second, inputs)
+
+
+def _as_quantized(graph: Graph, index: int) -> Tensor | None:
+    """An input that is quantized, or what a QUANTIZE makes of it."""
+    results = (op.outputs[0] for op in graph.consumers(index) if op.type == QUANTIZE.name)
+    return next(filter(coding_of, (graph.tensors[i] for i in (index, *results))), None)
 
 
 def _recoded(values: Array, source: Tensor, target: Tensor) -> Array:

@@ -13,6 +13,7 @@ from chef.verification.specimen import Specimen, largest_tensor
 
 # Up to so many values a tensor, a recipe holds its weights itself.
 MOST_INLINE = 1024
+_AUTO = {"auto": True}
 
 
 def brief_recipe(model: Model) -> bytes | None:
@@ -33,9 +34,13 @@ def as_briefly_cooked(specimen: Specimen) -> Iterator[Edit]:
 def _without_inferred(model: Model) -> bytes:
     style = Style("yaml", "inline", auto_shapes=True).settled()
     recipe = reversed_model(model, style)
-    recipe.tree["operand"] = [
+    inputs = recipe.tree.get("input", ())
+    declared = [
         operand
         for operand in recipe.tree.get("operand", ())
-        if operand.keys() != {"name", "type", "shape"} or operand["shape"] != {"auto": True}
+        if operand.keys() != {"name", "type", "shape"} or operand["shape"] != _AUTO
     ]
+    recipe.tree["operand"] = sorted(
+        declared, key=lambda operand: (operand["name"] not in inputs, operand.get("shape") == _AUTO)
+    )
     return recipe_bytes(recipe, style)

@@ -15,6 +15,7 @@ from chef.verification.reducing.draft import Draft, Edit, free_tensors, operand_
 from chef.verification.specimen import Specimen
 
 _RAMP_LENGTH = 9
+_MOST_MARGINS = 16
 
 
 def plain_constants(specimen: Specimen) -> Iterator[Edit]:
@@ -48,6 +49,8 @@ def _plainer(index: int, role: Role, specimen: Specimen) -> Iterator[Specimen]:
 def _forms(values: Array, role: Role, is_float: bool) -> Iterator[Array]:
     if role in (Role.BIAS, Role.SHAPE, Role.INDEX):
         yield np.zeros(values.shape, np.int8)
+    for place in np.flatnonzero(values)[:_MOST_MARGINS] if role is Role.SHAPE else ():
+        yield np.where(np.arange(values.size).reshape(values.shape) == place, 0, values)
     if role in (Role.SHAPE, Role.INDEX, Role.AXIS) or values.dtype.kind in "Oc":
         return
     yield np.ones(values.shape, np.int8)
