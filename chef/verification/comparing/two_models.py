@@ -1,5 +1,7 @@
 """One model against another, such as float against quantized, in real units."""
 
+import math
+
 import numpy as np
 
 from chef.arrays import Array
@@ -11,7 +13,7 @@ from chef.runtimes.agreement import EXACT
 from chef.values import random_values
 from chef.values.real_units import coding_of, limits_of, to_stored
 from chef.verification.comparing.pairing import counterparts, paired_inputs
-from chef.verification.comparing.table import Comparison, layers, measured, real
+from chef.verification.comparing.table import Comparison, Errors, layers, measured, real
 from chef.verification.layers import Inspection, observed
 from chef.verification.rig import STEPS, Reference, Rig, Terms, has_state
 from chef.verification.specimen import Specimen
@@ -62,12 +64,18 @@ def compared_models(
     for index, position in producer.items():
         found = None if terms or position in strict else errors.get(index)
         if found and found.own_share > DEPARTING_SHARE:
-            detail = f"its own error is {found.own_share:.1%} of its range, as root mean square"
-            details.setdefault(position, f"{detail}, and at most {found.own:.3g}")
+            details.setdefault(position, _loss(found))
     rows = layers(graph, errors, details)
     if not details:
         return Comparison(rows)
     return Comparison(rows, min(details), (), "failed", details[min(details)])
+
+
+def _loss(errors: Errors) -> str:
+    if math.isinf(errors.own):
+        return "one model has a value there that is not finite, and the other has not"
+    share = f"{errors.own_share:.1%} of its range, as root mean square"
+    return f"its own error is {share}, and at most {errors.own:.3g}"
 
 
 def _with_like_inputs(
