@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from chef.arrays import Array, Shape
-from chef.ops import drawing
+from chef.ops import drawing, following
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import constant_input, input_types, symmetric_int16
 from chef.ops.definitions._moving import (
@@ -179,6 +179,7 @@ DEFINITIONS = [
         CARRIED,
         (INPUT, SHAPE),
         quantizing=KEPT,
+        follow=following.broadcast,
         version=by_type(FLOAT8=4, INT8=3, INT16=3, otherwise=2),
         draw=_draw_broadcast_to,
         litert=right_only_for(BYTES, *_TARGET),

@@ -176,20 +176,22 @@ def _draw_squeeze(dice: Random, x: Flow) -> Drawn | None:
 _MEASURED = (Operand("input", shape_only=True),)
 _SQUEEZE = ranks(most=8), _short_option("squeeze_dims")
 
+RESHAPE = Definition(
+    "RESHAPE",
+    _infer_reshape,
+    _prepare_reshape,
+    CARRIED,
+    (INPUT, SHAPE._replace(optional=True)),
+    quantizing=KEPT,
+    follow=following.regrouped,
+    draw=_draw_reshape,
+    litert=Support(checks=(_short_option("new_shape"), none_left_out, _litert_new_shape)),
+    micro=Support(BYTES, (_short_option("new_shape"),)),
+    exact=True,
+)
+
 DEFINITIONS = [
-    Definition(
-        "RESHAPE",
-        _infer_reshape,
-        _prepare_reshape,
-        CARRIED,
-        (INPUT, SHAPE._replace(optional=True)),
-        quantizing=KEPT,
-        follow=following.regrouped,
-        draw=_draw_reshape,
-        litert=Support(checks=(_short_option("new_shape"), none_left_out, _litert_new_shape)),
-        micro=Support(BYTES, (_short_option("new_shape"),)),
-        exact=True,
-    ),
+    RESHAPE,
     Definition(
         "SQUEEZE",
         _infer_squeeze,

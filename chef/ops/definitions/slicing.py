@@ -6,6 +6,7 @@ from random import Random
 
 from chef.arrays import Array, Shape
 from chef.errors import InvalidError
+from chef.ops import following
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import constant_input, input_types, ranks
 from chef.ops.definitions._moving import (
@@ -268,6 +269,7 @@ DEFINITIONS = [
         CARRIED,
         _bounded("begin", "size"),
         quantizing=KEPT,
+        follow=following.block,
         version=_slice_version,
         draw=ranked(1, 5)(lambda dice, x: Drawn([x, *_draw_block(dice, x.shape)])),
         litert=Support(
@@ -284,6 +286,7 @@ DEFINITIONS = [
         CARRIED,
         _bounded(*_STRIDED_INPUTS.values()),
         quantizing=KEPT,
+        follow=following.strided_block,
         version=_strided_version,
         draw=_draw_strided,
         litert=Support(

@@ -6,6 +6,7 @@ use two samples whatever the batch, and their choices are then replayed at its r
 """
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -207,6 +208,11 @@ class _Batcher(Resizer):
         node.outputs = [
             Spec(o.type, new.shape, o.quant) for o, new in zip(node.outputs, inferred) if o
         ]
+        # Some checks look at what the graph declares.
+        node.graph = dataclasses.replace(self.graph, tensors=list(self.graph.tensors))
+        for index, spec in zip(operator.outputs, inferred):
+            tensor = self.graph.tensors[index]
+            node.graph.tensors[index] = dataclasses.replace(tensor, shape=spec.shape)
         return node
 
     def _output_layouts(

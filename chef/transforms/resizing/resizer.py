@@ -8,7 +8,7 @@ import numpy as np
 
 from chef.analysis.inference import GraphShapes
 from chef.arrays import Array, Shape
-from chef.errors import ChefError, Finding
+from chef.errors import ChefError, Finding, quoted
 from chef.model import Model, Operator, Tensor, dtypes, flow
 from chef.ops.definitions.shapes import RESHAPE
 from chef.ops.node import Node, Spec
@@ -94,7 +94,7 @@ class Resizer:
         if isinstance(cause, ChefError) and cause.findings:  # from a graph that it calls
             return cause
         operator = self.operators[position]
-        made = f" -> {self.graph.label(operator.outputs[0])}" if operator.outputs else ""
+        made = f" -> {quoted(self.graph.label(operator.outputs[0]))}" if operator.outputs else ""
         problem = f"cannot resize operator {position} ({operator.label}{made}): {cause}"
         path = ("graphs", self.number, "operators", position)
         return ChefError.of(
