@@ -48,9 +48,12 @@ static int convolve(const tflchef_case *c, const tflchef_step *step) {
       {INT("stride_w"), INT("stride_h")}, {INT("pad_left"), INT("pad_top")},
       {INT("dilation_w_factor"), INT("dilation_h_factor")},
       {INT("activation_min"), INT("activation_max")}};
-  if (IS("CONV_2D"))
+  if (IS("CONV_2D")) {
+    /* With groups, the library steps through a bias that is NULL, and crashes. */
+    const int32_t *bias = in.c == filter.c ? bias_of(step) : step->operands[2]->data;
     return arm_convolve_wrapper_s8(&context, &p, &scaling, &in, x->data, &filter, w->data, &biases,
-                                   bias_of(step), &out, result);
+                                   bias, &out, result);
+  }
   const cmsis_nn_dw_conv_params q = {p.input_offset, p.output_offset, INT("depth_multiplier"),
                                      p.stride, p.padding, p.dilation, p.activation};
   return arm_depthwise_conv_wrapper_s8(&context, &q, &scaling, &in, x->data, &filter, w->data,
