@@ -7,21 +7,21 @@ from typing import Any
 
 from chef.errors import ChefError, Finding, Path, Severity, quoted
 from chef.model import Graph, Model, Tensor, dtypes, flow
+from chef.model.decompression import WIDEST_INDEX
 from chef.model.tables import KINDS
 from chef.model.tables.compression import Compression, Lookup
 from chef.model.tables.memory_plan import MemoryPlan, Span
 from chef.model.tables.operator_tables import ControlDependencies, Origins
 
 _Fault = tuple[Severity, str]
-_WIDEST_INDEX = 7
 _MOST_OVERLAPS = 10
 
 
-def compressed_tensors(model: Model) -> set[tuple[int, int]]:
-    """The graph and position of each tensor whose bytes are indices into a table of values."""
+def compressed_tensors(model: Model) -> dict[tuple[int, int], Lookup]:
+    """By graph and position, each tensor whose bytes are indices into a table of values."""
     compression = Compression.of(model)
     listed = enumerate(compression.lookups if compression else ())
-    return {(number, lookup.tensor) for number, lookups in listed for lookup in lookups}
+    return {(number, lookup.tensor): lookup for number, lookups in listed for lookup in lookups}
 
 
 def scale_findings(model: Model) -> Iterator[Finding]:
@@ -145,8 +145,8 @@ def _lookup_fault(model: Model, number: int, lookup: Lookup) -> str | None:
     size = len(tensor.buffer or ())
     if lookup.buffer not in model.unreferenced_buffers:
         problem = f"its values in buffer {lookup.buffer}, which does not exist"
-    elif not 0 < lookup.bits <= _WIDEST_INDEX:
-        problem = f"indices of {lookup.bits} bits; 1 to {_WIDEST_INDEX} are possible"
+    elif not 0 < lookup.bits <= WIDEST_INDEX:
+        problem = f"indices of {lookup.bits} bits; 1 to {WIDEST_INDEX} are possible"
     elif size < needed or needed < size == dtypes.byte_size(
         tensor.type, math.prod(tensor.shape or ())
     ):

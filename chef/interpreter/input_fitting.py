@@ -27,7 +27,7 @@ from chef.ops.registry import definition_of
 
 # Longer inputs are data.
 _MOST_VALUES = 4096
-_GUESSES_AN_OPERATOR, _TRIALS_A_SHAPE = 40, 8
+_GUESSES_AN_OPERATOR, _NUDGES, _TRIALS_A_SHAPE = 40, 200, 8
 _OPEN_SIZES = (2, 3, 4, 8, 16, 32, 64, 128, 256)
 _OPEN_SHAPES = ((4,), (2, 4), (2, 3, 4), (1, 8, 8, 3), (1, 4, 4, 4, 3))
 _SMALL_RANGES = ((1, 4), (1, 4), (1, 2), (0, 2), (0, 2), (0, 1))
@@ -42,6 +42,14 @@ class Fit(NamedTuple):
     values: dict[int, Array]
     # Each operator with the shapes that follow, by its id.
     nodes: dict[int, Node]
+
+
+class _Guess(NamedTuple):
+    """Values by graph input, and the operator with them as its operands."""
+
+    shortfall: float
+    node: Node
+    values: dict[int, Any]
 
 
 class Steering(NamedTuple):
@@ -142,7 +150,7 @@ class _Trial:
         self._model, self._steering, self._dice = model, steering, dice
         self._tensors = tensors = [graph.tensors[index] for index in existing_inputs(graph)]
         self._walked: set[int] = set()
-        self.fit, self.shortfall = Fit(shapes, {}, {}), 0
+        self.fit, self.shortfall = Fit(shapes, {}, {}), 0.0
         specs = [Spec.of(tensor)._replace(shape=shape) for tensor, shape in zip(tensors, shapes)]
         ranges = suitable_ranges(model, graph, uses, (0, 1), {}) if steering.indirect else []
         indexing = {n for use in uses if use.operand.domain for n in members(use.sources.kept)}
@@ -196,33 +204,53 @@ class _Trial:
         sources = self._steering.direct.get(id(operator))
         if not sources:
             return
+
+        def judged(values: dict[int, Any]) -> _Guess:
+            node = shapes.node(operator)
+            node.inputs = [
+                _holding(node.input(n), values[sources[n]]) if n in sources else spec
+                for n, spec in enumerate(node.inputs)
+            ]
+            return _Guess(_shortfall(definition, node), node, values)
+
+        free = [source for source in sources.values() if source not in self.fit.values]
         guesses = []
-        for _ in range(
-            1 if self.fit.values.keys() >= {*sources.values()} else _GUESSES_AN_OPERATOR
-        ):
-            node, values = self._guess(shapes.node(operator), definition, sources)
-            guesses.append((_shortfall(definition, node), node, values))
-            if not guesses[-1][0]:
+        for _ in range(_GUESSES_AN_OPERATOR if free else 1):
+            guesses.append(judged(self._guess(shapes.node(operator), definition, sources)))
+            if not guesses[-1].shortfall:
                 break
-        shortfall, node, values = min(guesses, key=lambda guess: guess[0])
+        best = min(guesses, key=lambda guess: guess.shortfall)
+        # A valid guess is nudged towards the declared shape, one value at a time.
+        for _ in range(_NUDGES if free else 0):
+            if not _UNLIKE_DECLARED <= best.shortfall < _REFUSED:
+                break
+            nudged = judged(self._nudged(best.values, self._dice.choice(free)))
+            best = min(nudged, best, key=lambda guess: guess.shortfall)
+        shortfall, node, values = best
         self.shortfall += shortfall
         for position, source in sources.items():
             self._choose(source, values[source])
             shapes.learn(operator.inputs[position], node.input(position), None)
 
-    def _guess(
-        self, node: Node, definition: Definition, sources: dict[int, int]
-    ) -> tuple[Node, dict[int, Any]]:
-        """The node with values for these operands; and those values by graph input."""
+    def _guess(self, node: Node, definition: Definition, sources: dict[int, int]) -> dict[int, Any]:
+        """Values for these operands, by graph input."""
         values: dict[int, Any] = dict(self.fit.values)
         node.inputs = inputs = list(node.inputs)
         for position, source in sources.items():
             spec, operand = node.input(position), definition.operand(position)
             if source not in values and operand:
                 count = math.prod(spec.shape)
-                values[source] = _example(node, definition, operand, count, self._dice)
+                guess = _example(node, definition, operand, count, self._dice)
+                values[source] = np.resize(guess, count)
             inputs[position] = _holding(spec, values[source])
-        return node, values
+        return values
+
+    def _nudged(self, values: dict[int, Any], source: int) -> dict[int, Any]:
+        changed = values[source].copy()
+        place = self._dice.randrange(changed.size)
+        step = self._dice.choice((1, 1, 2, abs(changed[place])))
+        changed[place] += step * self._dice.choice((1, -1))
+        return values | {source: changed}
 
 
 def _holding(spec: Spec, values: Any) -> Spec:
@@ -243,12 +271,13 @@ def _example(node: Node, definition: Definition, operand: Operand, count: int, d
     return [dice.randint(low, high) for _ in range(count)]
 
 
-def _shortfall(definition: Definition, node: Node) -> int:
+def _shortfall(definition: Definition, node: Node) -> float:
     try:
         specs = definition.output_specs(node)
-        shortfall = _EMPTY * any(0 in spec.shape for spec in specs)
-        if specs and stated_sizes(node, specs[0].shape) != list(specs[0].shape):
-            shortfall += _UNLIKE_DECLARED
+        shortfall: float = _EMPTY * any(0 in spec.shape for spec in specs)
+        shape = specs[0].shape if specs else ()
+        if shape and (gap := sum(abs(a - b) for a, b in zip(stated_sizes(node, shape), shape))):
+            shortfall += _UNLIKE_DECLARED + gap / (gap + 1)
         node.outputs = [d and d._replace(shape=s.shape) for d, s in zip(node.outputs, specs)]
         return shortfall + _REFUSED * sum(
             o.severity == "error" for o in definition.objections(node)

@@ -10,6 +10,9 @@ from chef.ops.node import Node, Spec
 from chef.ops.operands import Range, Role
 from chef.ops.specification import scale_and_zero_point
 
+USUAL_FLOATS = (-1, 1)
+
+_FEWEST_STEPS = 4
 _PLACES = (Role.SHAPE, Role.AXIS, Role.INDEX)
 # Safe as an index, a count or a mask, and in any sum or product.
 _HARMLESS = (0, 1)
@@ -56,7 +59,7 @@ def _range(tensor: Tensor, uses: list[Use], domains: list[Range], float_range: R
         return 0, 1
     limits = dtypes.integer_range(tensor.type)
     if not domains:
-        return _usual_integers(limits, uses) if limits else float_range
+        return _usual_integers(limits, uses) if limits else _usual_floats(float_range, uses)
     lows, highs = zip(*domains)
     low, high = max(lows), min(highs)
     if limits is None:
@@ -69,6 +72,16 @@ def _range(tensor: Tensor, uses: list[Use], domains: list[Range], float_range: R
         low, high = _within((low, high), _DIVISORS)
     low = min(max(low, limits[0]), limits[1])
     return low, max(low, min(high, limits[1]))
+
+
+def _usual_floats(float_range: Range, uses: list[Use]) -> Range:
+    """A graph that rounds its input to only a few values of the usual range gets its own range."""
+    for use in uses if float_range == USUAL_FLOATS else ():
+        tensor = use.graph.tensors[use.operator.outputs[0] if use.passes_on else use.tensor_index]
+        (step, zero_point), limits = _coding(tensor), dtypes.integer_range(tensor.type)
+        if limits and tensor.scaling and float_range[1] - float_range[0] < _FEWEST_STEPS * step:
+            return (limits[0] - zero_point) * step, (limits[1] - zero_point) * step
+    return float_range
 
 
 def _usual_integers(limits: Range, uses: list[Use]) -> Range:

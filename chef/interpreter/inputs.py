@@ -7,7 +7,7 @@ import numpy as np
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, LimitError, quoted
 from chef.interpreter.input_fitting import Steering, fitted
-from chef.interpreter.input_ranges import suitable_ranges
+from chef.interpreter.input_ranges import USUAL_FLOATS, suitable_ranges
 from chef.interpreter.input_uses import existing_inputs, input_uses
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Tensor, dtypes
@@ -19,7 +19,7 @@ def seeded_inputs(
     graph: Graph,
     key: object,
     max_bytes: int = MAX_BYTES,
-    float_range: Range = (-1, 1),
+    float_range: Range = USUAL_FLOATS,
     model: Model | None = None,
 ) -> list[Array]:
     """Values that suit what the graph does with each input, and otherwise follow from the key.

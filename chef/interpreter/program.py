@@ -14,8 +14,9 @@ from chef.arrays import Array, Shape
 from chef.errors import ChefError, InvalidError, LimitError, UnsupportedError
 from chef.interpreter.faults import located, missing_kernel
 from chef.interpreter.step import Step, size_in_bytes
-from chef.model import Model, Tensor
+from chef.model import Model, Tensor, decompression
 from chef.model.dtypes import is_array_shape
+from chef.model.tables import compression
 from chef.ops.definition import KERNEL_ERRORS
 from chef.ops.node import ValueNeededError
 from chef.ops.registry import Lookup
@@ -221,7 +222,7 @@ class Program:
         if index in self._shapes:
             return
         try:
-            value = frozen(self._initial_value(tensor, (self._number, index) in self._compressed))
+            value = frozen(self._initial_value(tensor, self._compressed.get((self._number, index))))
         except ChefError as error:
             problem = f"{reader}: tensor {tensor_name(self.graph, index)} {error}"
             if isinstance(error, InvalidError):
@@ -241,11 +242,11 @@ class Program:
         else:
             self._fixed[index] = value
 
-    def _initial_value(self, tensor: Tensor, compressed: bool) -> Array:
+    def _initial_value(self, tensor: Tensor, lookup: compression.Lookup | None) -> Array:
         shape = tensor.shape or ()
         if tensor.extra.get("external_buffer"):
             raise UnsupportedError("has its data in an external buffer")
-        if compressed or tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
+        if tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
             raise UnsupportedError("is compressed")
         if tensor.dtype is None:
             raise UnsupportedError(f"is {tensor.type}")
@@ -253,12 +254,20 @@ class Program:
             raise InvalidError(f"cannot have the shape {list(shape)}", "data-size")
         if self._dry and (tensor.is_variable or math.prod(shape) > _LONGEST_TABLE):
             return np.broadcast_to(np.zeros((), tensor.dtype), shape)
-        data = tensor.data
+        data = None if lookup else tensor.data
         if data is not None and tensor.sparsity is None:
             # Old converters leave data unaligned, which slows NumPy down and keeps BLAS out.
             return data if data.flags.aligned else data.copy()
         self._session.fixed_bytes += size_in_bytes(tensor.type, [size or 1 for size in shape])
         self._settings.require_memory(self._session.fixed_bytes)
+        if lookup:
+            tables = self._model.unreferenced_buffers.get(lookup.buffer)
+            if tables is None or tensor.buffer is None:
+                raise InvalidError("lacks its indices or its table of values", "data-size")
+            values = decompression.whole_values(tables.raw, tensor.dtype)
+            return decompression.looked_up(
+                tensor.buffer.raw, lookup.bits, values, shape, tensor.quant
+            )
         if tensor.sparsity:
             return tensor.sparsity.densify(
                 np.empty(0, tensor.dtype) if data is None else data, shape

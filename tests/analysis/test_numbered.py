@@ -86,7 +86,7 @@ def test_stale_metadata(model, cause):
 
 def test_compressed_tensors():
     model = subjects.compressed()
-    assert compressed_tensors(model) == {(0, 2)} and said(metadata_findings(model)) == ""
+    assert list(compressed_tensors(model)) == [(0, 2)] and said(metadata_findings(model)) == ""
     model.graphs[0].tensor("w").data = [[1] * 4] * 4
     assert "4 byte(s) of indices, but it holds 16" in said(metadata_findings(model))
     del model.unreferenced_buffers[7]

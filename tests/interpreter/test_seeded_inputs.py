@@ -1,12 +1,16 @@
 """Seeded inputs suit what the graph does with them."""
 
+import zipfile
+
 import numpy as np
 import pytest
 
 import chef
 from chef.interpreter.inputs import seeded_inputs, steering_inputs, value_ranges
 from chef.model import Model, Quantization, Tensor
+from chef.ops.versions import required_version
 from tests.ops.graphs import floats, graph
+from tests.support import SHARED, needs_corpus, run_litert
 
 
 def seeded(main, *others, seeds=8):
@@ -127,3 +131,61 @@ def test_a_graph_that_no_values_suit_still_gets_inputs():
     main = graph(tensors, [("TRANSPOSE", "x order", "y")], "x order", "y")
     main.tensors.append(Tensor("unused"))
     assert [x.shape for x in seeded_inputs(main, 0)] == [(2, 3), (5,)]
+
+
+@pytest.mark.parametrize(
+    ("operator", "operands", "rank", "options"),
+    [
+        ("RESHAPE", {"x": (21, 5, 2), "n": [3]}, 3, {}),
+        ("BROADCAST_TO", {"x": (7, 1, 9), "n": [4]}, 4, {}),
+        ("SCATTER_ND", {"i": [4, 2], "x": (4, 7), "n": [3]}, 3, {}),
+        ("SLICE", {"x": (9, 1, 5), "i": [3], "n": [3]}, 3, {}),
+        (
+            "TRANSPOSE_CONV",
+            {"n": [4], "w": (5, 3, 2, 2), "x": (1, 6, 7, 2)},
+            4,
+            {"padding": "VALID", "stride_h": 2, "stride_w": 3},
+        ),
+    ],
+)
+def test_sizes_fit_the_other_operands(operator, operands, rank, options):
+    """A list is the shape of integers."""
+    tensors = {
+        n: ("INT32" if type(s) is list else "FLOAT32", tuple(s)) for n, s in operands.items()
+    }
+    names = " ".join(tensors)
+    main = graph(tensors | floats("y", (1,) * rank), [(operator, names, "y", options)], names, "y")
+    for inputs, (y,) in seeded(opened(main, "y", (-1,) * rank), seeds=3):
+        main.operators[0].version = required_version(main.operators[0], main)
+        (expected,) = run_litert(chef.to_bytes(Model([main])), inputs)
+        assert y.size and y.shape == expected.shape
+
+
+def test_margins_lead_to_the_declared_shape():
+    tensors = {
+        "x": ("FLOAT32", (2, 3, 4)),
+        "edges": ("INT32", (3, 2)),
+        "y": ("FLOAT32", (2, 12, 9)),
+    }
+    main = graph(tensors, [("PAD", "x edges", "y")], "x edges", "y")
+    assert {y.shape for _, (y,) in seeded(main, seeds=3)} == {(2, 12, 9)}
+
+
+def test_floats_span_a_quantizer_that_would_round_them_all_to_zero():
+    main = graph(floats("x") | {"q": ("INT8", (3,))}, [("QUANTIZE", "x", "q")], "x", "q")
+    main.tensor("q").quant = Quantization(4, 8)
+    assert value_ranges(main, (-1, 1)) == [(-544, 476)]
+    assert value_ranges(main, (0, 1)) == [(0, 1)]
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    "name", ["transpose_03", "cast_11", "matrix_band_part_05", "keras3_nms_padded_f32"]
+)
+def test_converted_models_pass_check_and_take_seeded_inputs(name):
+    with zipfile.ZipFile(SHARED / "corpus/converted.zip") as archive:
+        model = chef.load(archive.read(f"{name}.tflite"))
+    assert not [finding for finding in chef.check(model) if finding.severity == "error"]
+    for inputs, ours in seeded(*model.graphs, seeds=5):
+        for got, expected in zip(ours, run_litert(chef.to_bytes(model), inputs), strict=True):
+            np.testing.assert_allclose(got.astype(float), expected.astype(float), atol=1e-5)

@@ -28,6 +28,7 @@ from chef.ops.definitions._weighted_demands import (
     workable_multipliers,
 )
 from chef.ops.node import Node, Spec
+from chef.ops.operands import Operand, sizing, stated_sizes
 from chef.ops.specification import QUANTIZED, scale_and_zero_point
 from chef.ops.support import Objection, Support, misreads, refuses
 
@@ -76,6 +77,21 @@ def requested_shape(node: Node, x: Spec, channels: int) -> Shape:
         wanted = f"a batch of {x.shape[0]} and {channels} channels"
         raise InvalidError(f"its output size is {list(shape)}, but it gives {wanted}")
     return shape
+
+
+def output_size(channel_axis: int, first_tap_axis: int) -> Operand:
+    """A transposed convolution's first input. The two axes are its filter's."""
+
+    def example(node: Node, dice: Random) -> list[int]:
+        (batch, *cells, _), filter = node.input(2).shape, node.input(1).shape
+        options, sizes = node.options.values(), []
+        for axis, count, taps in zip("dhw"[-len(cells) :], cells, filter[first_tap_axis:]):
+            stride, dilation = options[f"stride_{axis}"], options.get(f"dilation_{axis}_factor", 1)
+            reach = 0 if options["padding"] == "SAME" else (taps - 1) * dilation
+            sizes.append((count - 1) * stride + reach + dice.randint(1, stride))
+        return stated_sizes(node, [batch, *sizes, filter[channel_axis]])
+
+    return sizing("output size", example)
 
 
 def convolution_scheme(parts: Parts, asymmetric: bool = True) -> Scheme:

@@ -13,6 +13,7 @@ from chef.ops.definitions._convolutions import (
     draw_windows,
     filled_images,
     for_each_cell,
+    output_size,
     requested_shape,
     windows,
 )
@@ -26,7 +27,7 @@ from chef.ops.definitions._weighted_demands import (
 )
 from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import BIAS, INPUT, Operand, Role, learned
+from chef.ops.operands import BIAS, INPUT, learned
 from chef.ops.support import Kernel, Support
 
 _FORWARD = Layout(axis=4)
@@ -110,7 +111,7 @@ DEFINITIONS = [
         _infer_transposed,
         _prepare_transposed,
         FLOAT,
-        (Operand("output size", Role.SHAPE), learned("filter", 3), INPUT, BIAS),
+        (output_size(3, 0), learned("filter", 3), INPUT, BIAS),
         main_input=2,
         draw=_draw_transposed,
         litert=Support(checks=[layer_check(_TRANSPOSED, _TYPES, ignored_curve)]),

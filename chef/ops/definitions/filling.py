@@ -34,7 +34,7 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import INPUT, SHAPE, Operand, Role
+from chef.ops.operands import INPUT, SHAPE, Operand, Role, sizing, stated_sizes
 from chef.ops.specification import KEPT
 from chef.ops.support import Kernel, Support
 from chef.ops.versioning import by_type
@@ -132,6 +132,12 @@ def _draw_tile(dice: Random, x: Flow) -> Drawn:
     return Drawn([x, ints([dice.choice((1, 1, 2)) for _ in x.shape])])
 
 
+def _wider_shape(node: Node, dice: Random) -> list[int]:
+    old = (*[1] * math.prod(node.input(1).shape), *node.input(0).shape)[len(node.input(0).shape) :]
+    return stated_sizes(node, [dice.randint(1, 4) if size == 1 else size for size in old])
+
+
+_BROADCAST = INPUT, sizing("shape", _wider_shape)
 _SCALAR_VALUE = input_rank(1, "the value", 0)
 _TARGET = input_rank(1, "the shape", 1), input_types(1, "the shape", *INDICES)
 _BOUNDS = ("start", "limit", "delta")
@@ -177,7 +183,7 @@ DEFINITIONS = [
         _infer_broadcast_to,
         _prepare_broadcast_to,
         CARRIED,
-        (INPUT, SHAPE),
+        _BROADCAST,
         quantizing=KEPT,
         follow=following.broadcast,
         version=by_type(FLOAT8=4, INT8=3, INT16=3, otherwise=2),
@@ -191,7 +197,7 @@ DEFINITIONS = [
         _infer_broadcast_to,
         _prepare_broadcast_to,
         CARRIED,
-        (INPUT, SHAPE),
+        _BROADCAST,
         quantizing=KEPT,
         litert=None,
         custom_options=("T", "Tidx"),

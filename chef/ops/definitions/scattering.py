@@ -41,7 +41,7 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import SHAPE, Operand, Role, positions
+from chef.ops.operands import SHAPE, Operand, Role, positions, sizing, stated_sizes
 from chef.ops.specification import KEPT, scale_and_zero_point
 from chef.ops.support import Kernel, Objection, Support, advice, refuses
 from chef.ops.versioning import by_type
@@ -68,6 +68,12 @@ def _prepare_scatter_nd(node: Node) -> Kernel:
         return (sums + start if zero else sums).reshape(shape)
 
     return kernel
+
+
+def _fitting_shape(node: Node, dice: Random) -> list[int]:
+    *batch, count = node.input(0).shape
+    indexed = [dice.randint(2, 6) for _ in range(count)]
+    return stated_sizes(node, [*indexed, *node.input(1).shape[len(batch) :]])
 
 
 def _scattered_zero(node: Node) -> int:
@@ -166,7 +172,7 @@ DEFINITIONS = [
         (
             positions("indices", lambda node: least_size(node.output().shape, node.input(0))),
             Operand("updates"),
-            SHAPE,
+            sizing("shape", _fitting_shape),
         ),
         main_input=1,
         draw=_draw_scatter_nd,

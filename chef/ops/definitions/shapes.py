@@ -41,7 +41,7 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import AXIS, INPUT, SHAPE, Operand
+from chef.ops.operands import AXIS, INPUT, SHAPE, Operand, stated_sizes
 from chef.ops.settings import frozen
 from chef.ops.specification import CALIBRATED, KEPT
 from chef.ops.support import Check, Kernel, Objection, Support, misreads, refuses
@@ -90,6 +90,17 @@ def _litert_new_shape(node: Node) -> Iterator[Objection]:
         rule = f"takes the shape from an INT32 vector or else from new_shape; {list(wanted)} fits"
         if found != wanted:
             yield refuses(node, "operands", rule) if found is None else misreads(node, rule)
+
+
+def _declared_count(node: Node) -> Iterator[Objection]:
+    """TFLite Micro reads no new shape, and keeps the one that the output declares."""
+    old, new = (
+        node.graph.tensors[side[0]].shape or ()
+        for side in (node.operator.inputs, node.operator.outputs)
+    )
+    if _reshaped(old, [] if (new, len(node.inputs)) == ((0,), 1) else list(new)) is None:
+        rule = f"needs an output that is declared with {math.prod(old)} value(s), not {list(new)}"
+        yield refuses(node, "operands", rule)
 
 
 def _short_option(name: str) -> Check:
@@ -159,13 +170,26 @@ def _broadcast_args(a: Array, b: Array) -> Array:
     return np.array(broadcast(tuple(a.tolist()), tuple(b.tolist())), a.dtype)
 
 
+def _factors(dice: Random, total: int, count: int) -> list[int]:
+    """So many sizes, at least one, whose product is the total."""
+    sizes = []
+    for _ in range(count - 1):
+        sizes.append(dice.choice([n for n in range(1, 9) if total % n == 0]))
+        total //= sizes[-1]
+    return [*sizes, total]
+
+
+def _fitting_shape(node: Node, dice: Random) -> list[int]:
+    stated = stated_sizes(node, [-1] * math.prod(node.input(1).shape))
+    left = math.prod(node.input(0).shape) // math.prod(size for size in stated if size > 0)
+    others = iter(_factors(dice, left, stated.count(-1)))
+    return [next(others) if size == -1 else size for size in stated]
+
+
 @ranked(1)
 def _draw_reshape(dice: Random, x: Flow) -> Drawn:
-    shape, left = [], math.prod(x.shape)
-    for _ in range(dice.randint(0, 3)):
-        shape.append(dice.choice([n for n in range(1, 9) if left % n == 0]))
-        left //= shape[-1]
-    return Drawn([x, ints([*shape, dice.choice((left, left, -1))])])
+    *shape, last = _factors(dice, math.prod(x.shape), dice.randint(0, 3) + 1)
+    return Drawn([x, ints([*shape, dice.choice((last, last, -1))])])
 
 
 def _draw_squeeze(dice: Random, x: Flow) -> Drawn | None:
@@ -181,12 +205,12 @@ RESHAPE = Definition(
     _infer_reshape,
     _prepare_reshape,
     CARRIED,
-    (INPUT, SHAPE._replace(optional=True)),
+    (INPUT, SHAPE._replace(optional=True, example=_fitting_shape)),
     quantizing=KEPT,
     follow=following.regrouped,
     draw=_draw_reshape,
     litert=Support(checks=(_short_option("new_shape"), none_left_out, _litert_new_shape)),
-    micro=Support(BYTES, (_short_option("new_shape"),)),
+    micro=Support(BYTES, (_short_option("new_shape"), _declared_count)),
     exact=True,
 )
 

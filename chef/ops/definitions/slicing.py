@@ -30,7 +30,7 @@ from chef.ops.definitions._simple import (
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec, once_a_node
-from chef.ops.operands import INPUT, Operand, Role, positions
+from chef.ops.operands import INPUT, Operand, Role, positions, sizing, stated_sizes
 from chef.ops.specification import KEPT
 from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import by_type, first
@@ -181,7 +181,9 @@ def _micro_cuts(node: Node) -> Iterator[Objection]:
     shape, count, options = node.input(0).shape, node.input(1).shape[0], node.options
     if count < len(shape):
         yield refuses(node, "shape", f"needs an entry for each of {len(shape)} axes, not {count}")
-    elif options.ellipsis_mask or options.new_axis_mask or options.offset:
+    elif (options.ellipsis_mask or options.new_axis_mask or options.offset) and all(
+        node.input(n).load for n in _STRIDED_INPUTS
+    ):
         rule = "ignores ellipsis_mask, new_axis_mask and offset, which must be 0"
         entries = enumerate(zip(shape, zip(*_strided_inputs(node))))
         own: Cuts = [_strided_cut(node, i, size, bounds, False) for i, (size, bounds) in entries]
@@ -255,8 +257,15 @@ def _draw_update(dice: Random, x: Flow) -> Drawn:
     return Drawn([x, Flow(tuple(lengths.tolist())), start])
 
 
-def _bounded(*names: str) -> tuple[Operand, ...]:
-    return INPUT, *(Operand(name, Role.SHAPE) for name in names)
+def _fitting_begin(node: Node, dice: Random) -> list[int]:
+    shape = node.input(0).shape
+    sizes = node.value(2).tolist() if node.input(2).load else stated_sizes(node, [1] * len(shape))
+    return [dice.randint(0, max(whole - max(size, 1), 0)) for whole, size in zip(shape, sizes)]
+
+
+def _fitting_size(node: Node, dice: Random) -> list[int]:
+    left = [whole - begin for whole, begin in zip(node.input(0).shape, node.value(1).tolist())]
+    return stated_sizes(node, [dice.randint(min(size, 1), size) for size in left])
 
 
 _SLICE = input_types(1, "begin", *INDICES), _declared_block
@@ -267,7 +276,7 @@ DEFINITIONS = [
         _infer_slice,
         _prepare_slice,
         CARRIED,
-        _bounded("begin", "size"),
+        (INPUT, sizing("begin", _fitting_begin), sizing("size", _fitting_size)),
         quantizing=KEPT,
         follow=following.block,
         version=_slice_version,
@@ -284,7 +293,7 @@ DEFINITIONS = [
         lambda node: like_input(node, _cut_shape(_strided_cuts(node))),
         _prepare_strided,
         CARRIED,
-        _bounded(*_STRIDED_INPUTS.values()),
+        (INPUT, *(Operand(name, Role.SHAPE) for name in _STRIDED_INPUTS.values())),
         quantizing=KEPT,
         follow=following.strided_block,
         version=_strided_version,

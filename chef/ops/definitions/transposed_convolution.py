@@ -19,6 +19,7 @@ from chef.ops.definitions._convolutions import (
     for_each_cell,
     litert_support,
     micro_support,
+    output_size,
     padding_numbers,
     planar_geometry,
     requested_shape,
@@ -46,7 +47,7 @@ from chef.ops.definitions._weighted_demands import (
 )
 from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
 from chef.ops.node import Node, Spec
-from chef.ops.operands import BIAS, INPUT, Operand, Role, learned
+from chef.ops.operands import BIAS, INPUT, learned
 from chef.ops.support import Kernel, Objection, refuses
 from chef.ops.versioning import first
 
@@ -103,7 +104,7 @@ def _numbers(node: Node) -> dict[str, Any]:
 
 def _leads_back(parts: Parts) -> Iterator[Objection]:
     found, wanted = parts.x.shape[1:3], _geometry(parts).output_shape[1:3]
-    if found != wanted:
+    if found != wanted and parts.node.input(0).load:
         rule = f"needs an input of {list(wanted)} cells for the output size"
         size = list(parts.node.output().shape)
         yield refuses(parts.node, "shape", f"{rule} {size}, not {list(found)}")
@@ -165,7 +166,7 @@ DEFINITIONS = [
         _infer,
         _prepare,
         TYPES,
-        (Operand("output size", Role.SHAPE), learned("filter", 0), INPUT, BIAS),
+        (output_size(0, 1), learned("filter", 0), INPUT, BIAS),
         main_input=2,
         quantizing=WEIGHTED,
         follow=following.upsampled,
