@@ -116,12 +116,14 @@ def damaged(model, dice, only):
     return None
 
 
-def inputs_of(path, model):
+def inputs_of(path, model, resizes=True):
     graph = model.graphs[0]
     if not path.with_suffix(".npz").exists():
         return seeded_inputs(graph, 0)
     with np.load(path.with_suffix(".npz")) as arrays:
         values = [arrays[f"arr_{position}"] for position in range(len(graph.inputs))]
+    if not resizes and any(x.shape != graph.tensors[i].shape for x, i in zip(values, graph.inputs)):
+        return [np.ones(graph.tensors[i].shape or (), graph.tensors[i].dtype) for i in graph.inputs]
     types = [graph.tensors[index].type for index in graph.inputs]
     return [
         value.view(dtypes.dtype_of(type)) if type == "BFLOAT16" else dtypes.convert(value, type)
@@ -164,7 +166,7 @@ def main():
             ):
                 continue
             try:
-                inputs = inputs_of(path, model)
+                inputs = inputs_of(path, model, resizes=arguments.on != "tflm")
             except chef.ChefError:
                 continue
             said, errors = refusal(runtime, model, inputs), errors_of(model, arithmetic)

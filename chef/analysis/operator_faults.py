@@ -1,5 +1,6 @@
 """What can be wrong with an operator, whichever one it is."""
 
+import math
 from collections.abc import Iterator
 
 from chef.model import Operator, Tensor
@@ -58,3 +59,13 @@ def type_fault(operator: Operator, output: Tensor, inferred: Spec) -> str | None
     if output.type == inferred.type:
         return None
     return f"is declared {output.type}, but {operator.label} gives {inferred.type}"
+
+
+def fixed_size_fault(output: Tensor, inferred: Spec | None, arithmetic: Arithmetic) -> str | None:
+    """For a runtime that never resizes. Follows the output's name."""
+    shape = tuple(output.shape or ())
+    if 0 in shape and shape != (0,):
+        return f"has the empty shape {list(shape)}, which {arithmetic.title} refuses for an output"
+    if inferred and not shape and math.prod(inferred.shape) > 1:
+        return f"needs the shape {list(inferred.shape)} stated, as {arithmetic.title} never resizes"
+    return None

@@ -7,6 +7,7 @@ from chef.analysis.likeness import Likeness
 from chef.analysis.numbered import compressed_tensors, metadata_findings, scale_findings
 from chef.analysis.operator_faults import (
     declaration_faults,
+    fixed_size_fault,
     loading_faults,
     type_fault,
     version_advice,
@@ -137,6 +138,10 @@ class _GraphCheck:
         for slot, index in enumerate(operator.outputs):
             tensor = self._graph.tensors[index]
             is_open = index in shapes.signatures or not (tensor.shape or tensor.has_rank)
+            if self._arithmetic.fixes_sizes and definition:
+                known = results[slot][0] if results and sure and not as_declared else None
+                if problem := fixed_size_fault(tensor, known, self._arithmetic):
+                    self._about(index, "shape", "error", "runtime-shape", problem)
             if results is not None:
                 valid &= self._compare(operator, index, *results[slot], sure and not as_declared)
             if not sure or (as_declared and is_open):

@@ -29,6 +29,11 @@ class Arithmetic(NamedTuple):
     scatters_from_zero_point: bool = False
 
     @property
+    def fixes_sizes(self) -> bool:
+        """It plans its memory from the declared shapes, and never resizes a tensor."""
+        return self.rules == "micro"
+
+    @property
     def is_format(self) -> bool:
         """It stands for what a file means, and for no one runtime that could refuse it."""
         return self.rules == "circle"

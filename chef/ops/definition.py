@@ -133,21 +133,34 @@ class Definition:
             _require_count("output", len(node.outputs), len(specs))
         return specs
 
-    def objections(self, node: Node) -> list[Objection]:
-        """What the node's runtime holds against an operator that is valid in itself."""
+    def objections(self, node: Node) -> Iterator[Objection]:
+        """What the node's runtime holds against an operator that is valid in itself.
+
+        Unless the runtime refuses it anyway, a check's error, such as a value needed, comes last.
+        """
         support = self.support(node.arithmetic)
         if support is None:
-            return [] if self.key[0] else [refuses(node, "operator", "has no such operator")]
+            if not self.key[0]:
+                yield refuses(node, "operator", "has no such operator")
+            return
         types = self.types if support.types is None else support.types
         main = node.optional_input(self.main_input)
         if types and main and main.type not in types and not node.arithmetic.is_format:
             name = self.inputs[self.main_input].name
-            return [refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")]
-        found = [objection for check in support.checks for objection in check(node)]
-        if found and any(objection.code in REFUSALS for objection in found):
-            # A runtime misreads nothing in an operator that it refuses.
-            return [objection for objection in found if objection.code != MISREAD]
-        return found
+            yield refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")
+            return
+        found: list[Objection] = []
+        undecided = None
+        for check in support.checks:
+            try:
+                found += check(node)
+            except KERNEL_ERRORS as error:
+                undecided = undecided or error
+        # A runtime misreads nothing in an operator that it refuses.
+        refused = found and any(objection.code in REFUSALS for objection in found)
+        yield from [o for o in found if o.code != MISREAD] if refused else found
+        if undecided and not refused:
+            raise undecided
 
     def advice(self, node: Node) -> Iterator[Objection]:
         """What no runtime refuses, but is probably not meant, or makes delegates decline."""

@@ -98,3 +98,15 @@ def test_each_release_of_litert_loads_its_own_versions(release, highest):
     builder.graph.operators[0].version += 1
     (finding,) = chef.check(builder.model, litert_release(release))
     assert finding.code == "runtime-version"
+
+
+@pytest.mark.parametrize(("size", "declared"), [(2, ()), (0, (0, 3))])
+def test_tflite_micro_takes_no_output_whose_size_is_open_or_nothing(size, declared):
+    builder = chef.Builder()
+    x = builder.input("x", "FLOAT32", [size, 3])
+    builder.output(builder.call("NEG", x, output=chef.Tensor("y", "FLOAT32", declared)))
+    errors = {
+        name: [f.code for f in chef.check(builder.model, name) if f.severity == "error"]
+        for name in ("litert", "tflm")
+    }
+    assert errors == {"litert": [], "tflm": ["runtime-shape"]}
