@@ -131,6 +131,7 @@ class _Drawing:
         # Scales of one decimal digit bring results near ties, where the last bit of a ratio shows.
         self.base = dice.choice((None, None, 2, 10))
         self.shared = bool(self.rule and self.rule.shared) and dice.random() < 0.95
+        self.inputs_alike = dice.random() < 0.2
         self.main_quant = self._quant(type) if self.scaled else None
 
     def case(self, shapes):
@@ -201,7 +202,10 @@ class _Drawing:
         type, quant = own_type or self.type, None
         if self.scaled and not own_type:
             is_main = position == self.definition.main_input
-            quant = self.main_quant if is_main or self.shared else self._quant(type)
+            if type == "INT16" and isinstance(given, Learned) and self._is_weight(position):
+                type = "INT8"
+            is_alike = type == self.type and (is_main or self.shared or self.inputs_alike)
+            quant = self.main_quant if is_alike else self._quant(type)
         if isinstance(given, np.ndarray):
             if given.dtype.kind != "f":
                 return Operand(type_of(given.dtype), given, None, True)
@@ -212,6 +216,9 @@ class _Drawing:
         domain = self.definition.operand(position).domain
         values = self._values(type, given.shape, quant, domain(node) if domain else None)
         return Operand(type, values, quant, isinstance(given, Learned))
+
+    def _is_weight(self, position):
+        return self.definition.operand(position).role is Role.WEIGHT and not self.shared
 
     def _values(self, type, shape, quant, domain):
         low, high = domain or (-math.inf, math.inf)

@@ -1,12 +1,16 @@
 """Where the runtimes part ways on operators without weights: each gets its own result, or none."""
 
+from random import Random
+
 import numpy as np
 import pytest
 
 import chef
 from chef.model import Quantization as Q
+from chef.ops.arithmetic import arithmetic_for
 from chef.ops.registry import all_definitions
 from tests.ops.differential import Const, Fed, Out, build, ints, node_of, random_operand, trials
+from tests.ops.random_cases import FAULTS, forms, judged, random_case
 from tests.support import run_litert
 
 UNIT, TENTH = Q(1, 0), Q(0.1, 0)
@@ -176,6 +180,21 @@ def test_what_a_runtime_refuses_is_an_error_but_runs_as_meant(arithmetic, fittin
     assert errors(model, "circle") == []
     for name in arithmetic, "circle":
         assert chef.Interpreter(model, arithmetic=name).run(feeds)[0].ravel().tolist() == meant
+
+
+@pytest.mark.parametrize("name", ["litert", "tflm"])
+def test_random_quantized_operators_fare_as_on_the_runtime(name):
+    pytest.importorskip({"litert": "ai_edge_litert", "tflm": "tflite_micro"}[name])
+    with chef.open_runtime(name) as runtime, np.errstate(all="ignore"):
+        arithmetic = arithmetic_for(runtime.runtime.arithmetic)
+        cases = [
+            (operator, Random(f"{operator}{seed}").choice(types), f"{operator}{seed}")
+            for operator, types in forms(arithmetic).items()
+            for seed in range(4)
+        ]
+        verdicts = {case: judged(random_case(*case), runtime, arithmetic) for case in cases}
+    assert {case: said for case, said in verdicts.items() if said[0] in FAULTS} == {}
+    assert sum(verdict == "equal" for verdict, _ in verdicts.values()) > 0.7 * len(cases)
 
 
 def requantized(value, multiplier, shift):

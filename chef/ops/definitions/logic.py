@@ -73,6 +73,12 @@ def _comparison(
             yield from one_scale_each(node)
             yield from () if _is_relative(node) else _check_scales_below_one(node)
 
+    micro_types = (
+        *MICRO_INT8,
+        *INDICES,
+        *("BOOL",) * equality,
+        *("INT16",) * (compare is np.greater),
+    )
     return elementwise(
         name,
         prepare,
@@ -82,9 +88,7 @@ def _comparison(
         infer=_infer_comparison,
         version=by_type(INT8=2, **versions),
         litert=demanding(check),
-        micro=Support(
-            (*MICRO_INT8, *INDICES, *(type for type in more if type == "BOOL")), (check,)
-        ),
+        micro=Support(micro_types, (check, _check_micro_int16)),
         exact=True,
         jumps=True,
     )
@@ -97,6 +101,13 @@ def _check_scales_below_one(node: Node) -> Iterator[Objection]:
             aborts = scale == 1 or node.arithmetic.rules == "micro"
             yield refuses(node, "quantization", rule) if aborts else misreads(node, rule)
             return
+
+
+def _check_micro_int16(node: Node) -> Iterator[Objection]:
+    if node.input(0).type == "INT16":
+        yield misreads(
+            node, "multiplies INT16 operands by 0 before it compares them; INT8 would fit"
+        )
 
 
 def _is_relative(node: Node) -> bool:

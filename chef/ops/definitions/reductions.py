@@ -36,6 +36,7 @@ from chef.ops.definitions._simple import (
     dtype,
     integers,
     is_quantized,
+    kept_output,
     like_input,
     replaced,
     require,
@@ -62,6 +63,7 @@ def _axes(node: Node) -> Axes:
 
 
 def _infer_reduced(node: Node, keep_dims: bool | None = None) -> Spec:
+    kept_output(node)  # its type is known even where the axes are not
     source, axes = node.input(0), _axes(node)
     shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
     if not (node.options.keep_dims if keep_dims is None else keep_dims):

@@ -238,6 +238,8 @@ def _check_litert_mul(node: Node) -> Iterator[Objection]:
 def _check_micro_mul(node: Node) -> Iterator[Objection]:
     if (type := node.output().type) != node.input(0).type:
         yield misreads(node, f"writes the product of INT16 as INT16, but its output is {type}")
+    elif type == "INT16" and _is_plain(node):
+        yield misreads(node, "takes INT16 without scales for zeros; scales of 1 would fit")
 
 
 def _mul_version(node: Node) -> int:
@@ -266,7 +268,7 @@ DEFINITIONS = [
         version=_mul_version,
         draw=draw_activated,
         litert=demanding(one_scale_each_or_plain, symmetric_int16, _check_litert_mul),
-        micro=Support(_MICRO_TYPES, (one_scale_each, symmetric_int16, _check_micro_mul)),
+        micro=Support(_MICRO_TYPES, (one_scale_each_or_plain, symmetric_int16, _check_micro_mul)),
         kernel_numbers=_mul_numbers,
         exact=True,
     ),
