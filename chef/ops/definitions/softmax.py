@@ -151,7 +151,7 @@ DEFINITIONS = [
             (*FLOAT, "FLOAT16", *QUANTIZED),
             quantizing=Quantizing(fixed=_PROBABILITIES),
             version=by_type(INT8=2, INT16=3, FLOAT16=4),
-            draw=ranked(1, 4)(lambda dice, x: Drawn([x], {"beta": dice.choice((1, 1, 0.5, 2))})),
+            draw=ranked(1, 4)(lambda dice, x: Drawn([x], {"beta": dice.choice((1, 1, 0.7, 2))})),
             litert=demanding(
                 one_scale_each,
                 _check_softmax_step,

@@ -225,6 +225,8 @@ def _mul_numbers(node: Node) -> Numbers:
 def _check_litert_mul(node: Node) -> Iterator[Objection]:
     if node.input(0).type == "COMPLEX64" and fused_activation(node) != "NONE":
         yield refuses(node, "options", "takes no activation for COMPLEX64")
+    if node.input(0).type == "UINT32" and fused_activation(node) == "RELU_N1_TO_1":
+        yield misreads(node, "takes the bound -1 of RELU_N1_TO_1 for the largest UINT32")
     if node.input(0).type == node.output().type:
         return
     a, b, out = (affine(spec).scale.item() for _, spec in named_operands(node))

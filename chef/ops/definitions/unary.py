@@ -53,7 +53,7 @@ _HALF_TOO = (*FLOAT, "FLOAT16")
 _SCALED = demanding(one_scale_each, symmetric_int16)
 _NARROW = ("INT4", "UINT4", "INT2")
 _CASTS = tuple(type for type in MOVABLE if type != "UINT64")
-_MICRO_CASTS = (*MICRO_INT16, "INT32", "UINT32")
+_MICRO_CASTS = (*MICRO_INT16, "INT32", "UINT32", "BOOL")
 
 
 def _prepare_abs(node: Node) -> Kernel:
@@ -263,7 +263,7 @@ DEFINITIONS = [
         draw=_draw_cast,
         litert=Support((*_CASTS, *_NARROW), (output_types(*_CASTS, *_NARROW), _check_litert_cast)),
         micro=Support(
-            (*_MICRO_CASTS, "BOOL"),
+            _MICRO_CASTS,
             (output_types(*_MICRO_CASTS),),
             {"FLOAT32": _prepare_unsaturated_cast},
         ),
@@ -286,7 +286,7 @@ DEFINITIONS = [
         infer=like_input,
         version=lambda node: first((node.options.narrow_range, 2)),
         draw=_draw_fake_quant,
-        litert=Support(MOVABLE, (_check_fake_quant,)),
+        litert=Support((*FLOAT, *QUANTIZED), (_check_fake_quant,)),
         stand_in_options={"min": -6, "max": 6},
         jumps=True,
     ),
