@@ -1,6 +1,5 @@
 """Run the manual's examples, page by page, in a folder that holds a copy of recipes/."""
 
-import importlib.util
 import os
 import re
 import shutil
@@ -35,8 +34,6 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "recipes", tmp_path / "recipes")
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {}
-    if "--on tflm" in text and not importlib.util.find_spec("tflite_micro"):
-        pytest.skip("TFLite Micro is not installed")
     for language, body in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if named := re.match(r"(?:#|//) file: (\S+)", body):
             Path(named[1]).write_text(body, encoding="utf-8")

@@ -22,7 +22,7 @@ from chef.runtimes.agreement import (
     value_range,
 )
 from chef.runtimes.protocol import Call
-from chef.verification.rig import Reference, Rig, Tensors, Terms
+from chef.verification.rig import Reference, Rig, Tensors, Terms, has_chance
 
 # A sum that cancels keeps the rounding error of its terms, however small it is itself.
 _CANCELLATION = 1e-6
@@ -95,7 +95,7 @@ class Inspection:
     ) -> None:
         self._reference, self.model, self._calls = reference, model, calls
         self.ours, self.theirs = ours, theirs
-        self.met_chance = False
+        self._has_chance, self.met_chance = has_chance(model), False
         self._fed = self._usable()
         try:
             self.own = self._recomputed(reference)
@@ -138,6 +138,8 @@ class Inspection:
 
     def _is_chance(self, step: int, index: int) -> bool:
         """Whether the values come from a random operator that has no seed of its own."""
+        if not self._has_chance:
+            return False
         by_chance = mismatch(self.own[step][index], self._reseeded[step][index]) is not None
         self.met_chance |= by_chance
         return by_chance

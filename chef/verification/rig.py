@@ -13,6 +13,7 @@ from chef.interpreter.interpreter import Interpreter
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model, Tensor
 from chef.ops.arithmetic import Arithmetic
+from chef.ops.node import Node
 from chef.ops.registry import definition_of
 from chef.runtimes.agreement import Tolerance
 from chef.runtimes.catalog import Choice, opened
@@ -148,4 +149,14 @@ def has_state(model: Model) -> bool:
             if (definition := definition_of(operator))
         )
         for graph in model.graphs
+    )
+
+
+def has_chance(model: Model) -> bool:
+    """Whether each run of a runtime gives other values."""
+    return any(
+        definition.unrepeatable(Node.declared(model, graph, operator))
+        for graph in model.graphs
+        for operator in graph.operators
+        if (definition := definition_of(operator)) and definition.unrepeatable
     )

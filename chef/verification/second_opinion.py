@@ -9,7 +9,7 @@ from chef.errors import ChefError, quoted
 from chef.model import Model
 from chef.runtimes.protocol import Call
 from chef.verification.parts import as_first_graph
-from chef.verification.rig import Rig, entries
+from chef.verification.rig import Rig, entries, has_chance
 from chef.verification.seeded_runs import SeededRuns
 from chef.verification.verdict import allowances, explained, first_difference
 
@@ -68,6 +68,8 @@ class SecondOpinion:
             return True, f"its outputs match ours {widest}; {inexact}"
         if failure := explained(rig, model, calls, theirs, difference):
             return False, failure.detail
+        if has_chance(model):
+            return True, "each operator agrees, but random values without a seed were not compared"
         return True, f"each operator agrees on the runtime's own inputs, though {difference}"
 
     def _with_itself(self, first: int, calls: list[Call]) -> Verdict:

@@ -6,8 +6,9 @@ import math
 from chef.arrays import Array
 from chef.runtimes.protocol import Call, Job, Runtime, Session
 
-# Kernels take scratch space from the arena too. What is never touched costs nothing.
-_ARENA_BASE, _ARENA_PER_VALUE, _LARGEST_ARENA = 16 << 20, 16, (1 << 31) - 1
+# Kernels take scratch space from the arena too. What is never touched costs nothing. From
+# 32 MB on, malloc gives fresh zeros, as in the static arena of firmware.
+_ARENA_BASE, _ARENA_PER_VALUE, _LARGEST_ARENA = 33 << 20, 16, (1 << 31) - 1
 
 
 class Tflm(Runtime):

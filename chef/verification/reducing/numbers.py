@@ -7,7 +7,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError
-from chef.model import Graph, Quantization, dtypes
+from chef.model import Graph, Quantization, Tensor, dtypes
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
 from chef.values.differences import same_bytes
@@ -33,10 +33,10 @@ def plain_inputs(specimen: Specimen) -> Iterator[Edit]:
 
 
 def _plainer(index: int, role: Role, specimen: Specimen) -> Iterator[Specimen]:
-    values, type = Draft(specimen).values(index), specimen.model.graph().tensors[index].type
-    for form in _forms(values, role, dtypes.is_float(type)):
+    values, tensor = Draft(specimen).values(index), specimen.model.graph().tensors[index]
+    for form in _forms(values, role, tensor):
         try:
-            plain = dtypes.convert(form, type)
+            plain = dtypes.convert(form, tensor.type)
         except ChefError:
             continue
         if same_bytes(plain, values):
@@ -46,16 +46,19 @@ def _plainer(index: int, role: Role, specimen: Specimen) -> Iterator[Specimen]:
         yield from draft.inferred()
 
 
-def _forms(values: Array, role: Role, is_float: bool) -> Iterator[Array]:
+def _forms(values: Array, role: Role, tensor: Tensor) -> Iterator[Array]:
     if role in (Role.BIAS, Role.SHAPE, Role.INDEX):
         yield np.zeros(values.shape, np.int8)
     for place in np.flatnonzero(values)[:_MOST_MARGINS] if role is Role.SHAPE else ():
         yield np.where(np.arange(values.size).reshape(values.shape) == place, 0, values)
     if role in (Role.SHAPE, Role.INDEX, Role.AXIS) or values.dtype.kind in "Oc":
         return
-    yield np.ones(values.shape, np.int8)
-    yield (np.arange(values.size) % _RAMP_LENGTH + 1).reshape(values.shape)
-    for digits in (1, 2, 4) if is_float else ():
+    ramp = (np.arange(values.size) % _RAMP_LENGTH + 1).reshape(values.shape)
+    # Products of a few quantized steps would be lost in rounding.
+    is_coded = tensor.scaling is not None and role is not Role.BIAS
+    yield np.full(values.shape, 100 if is_coded else 1)
+    yield ramp * (10 if is_coded else 1)
+    for digits in (1, 2, 4) if dtypes.is_float(tensor.type) else ():
         yield _rounded(values, digits)
 
 

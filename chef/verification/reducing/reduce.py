@@ -40,8 +40,9 @@ class Reduction:
     def __str__(self) -> str:
         labels = [operator.label for operator in self.model.graph().operators]
         listed = f" ({', '.join(labels)})" if 0 < len(labels) <= 4 else ""
-        largest = largest_tensor(self.model)
-        return printable(f"{len(labels)} operator(s){listed}, at most {largest:,} values a tensor")
+        count, largest = len(labels), largest_tensor(self.model)
+        size = f"largest tensor {largest:,} value{'s' * (largest != 1)}"
+        return printable(f"{count} operator{'s' * (count != 1)}{listed}, {size}")
 
     def contents(self, path: str) -> dict[str, files.Content]:
         """What `save` writes, by path."""
