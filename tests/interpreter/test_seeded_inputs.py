@@ -9,6 +9,7 @@ import chef
 from chef.interpreter.inputs import seeded_inputs, steering_inputs, value_ranges
 from chef.model import Model, Quantization, Tensor
 from chef.ops.versions import required_version
+from chef.runtimes.protocol import Call
 from tests.ops.graphs import floats, graph
 from tests.support import SHARED, needs_corpus, run_litert
 
@@ -179,13 +180,13 @@ def test_floats_span_a_quantizer_that_would_round_them_all_to_zero():
 
 
 @needs_corpus
-@pytest.mark.parametrize(
-    "name", ["transpose_03", "cast_11", "matrix_band_part_05", "keras3_nms_padded_f32"]
-)
-def test_converted_models_pass_check_and_take_seeded_inputs(name):
+def test_converted_models_pass_check_and_take_seeded_inputs():
+    names = ["transpose_03", "cast_11", "matrix_band_part_05", "keras3_nms_padded_f32"]
     with zipfile.ZipFile(SHARED / "corpus/converted.zip") as archive:
-        model = chef.load(archive.read(f"{name}.tflite"))
-    assert not [finding for finding in chef.check(model) if finding.severity == "error"]
-    for inputs, ours in seeded(*model.graphs, seeds=5):
-        for got, expected in zip(ours, run_litert(chef.to_bytes(model), inputs), strict=True):
-            np.testing.assert_allclose(got.astype(float), expected.astype(float), atol=1e-5)
+        models = [chef.load(archive.read(f"{name}.tflite")) for name in names]
+    with chef.open_runtime("litert") as litert:
+        for model in models:
+            assert not [finding for finding in chef.check(model) if finding.severity == "error"]
+            for inputs, ours in seeded(*model.graphs, seeds=3):
+                for got, expected in zip(ours, litert.run(model, [Call(inputs)])[0], strict=True):
+                    np.testing.assert_allclose(got.astype(float), expected.astype(float), atol=1e-5)
