@@ -200,7 +200,8 @@ class Program:
             self._unsure.difference_update(outputs)
         if (
             any(index >= 0 and self._fixed[index] is None for index in step.inputs)
-            or any(index in self._starts or index in self._given for index in outputs)
+            or not self._given.isdisjoint(outputs)
+            or not (definition.runs_once or self._starts.keys().isdisjoint(outputs))
             or definition.updates
             or self.unsupported
             or self.faults
@@ -214,6 +215,8 @@ class Program:
             value = self._fixed[index] = frozen(self._fixed[index])
             self._session.fixed_bytes += value.nbytes
             self._likeness.set_apart(index)
+            if index in self._starts:
+                self._starts[index], self._fixed[index] = value, None
         return True
 
     def _require_source(self, index: int, path: tuple[str | int, ...], reader: str) -> None:

@@ -72,9 +72,8 @@ class Step:
         self.inputs = inputs = self.operator.inputs
         self.fetch = _fetcher(inputs)
         # The outputs, then the inputs that the operator updates.
-        self.targets = self.operator.outputs + [
-            inputs[p] for p in definition.updates if p < len(inputs)
-        ]
+        replaced = definition.replaces(self.operator) if definition.replaces else definition.updates
+        self.targets = self.operator.outputs + [inputs[p] for p in replaced if p < len(inputs)]
         self.watchful = self._follows_state = follows_state or definition.stateful
         self.frees: list[int] = []
         # The bytes that the last run held when it came here.

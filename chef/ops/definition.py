@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from chef.errors import ChefError, InvalidError, UnsupportedError
+from chef.model import Operator
 from chef.model.dtypes import dtype_of
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.drawing import Draw
@@ -77,6 +78,10 @@ class Definition:
     unrepeatable: Callable[[Node], bool] | None = None
     # Runtimes size its output only as they run, even from constants, so converters leave it open.
     sized_late: bool = False
+    # The inputs that one operator replaces, where its options can change which they are.
+    replaces: Callable[[Operator], Sequence[int]] | None = None
+    # Runtimes compute it from constants only once, so a variable that it writes just starts there.
+    runs_once: bool = False
     # It calls its graphs over and over, with what they gave before.
     loops: bool = False
     multiply_adds: Callable[[Node], int] | None = None

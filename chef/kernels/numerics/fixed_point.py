@@ -133,6 +133,11 @@ def wide_rescaler(multiplier: Any, shift: Any) -> Rescaler:
     return _rounding_once(reduced, 15 - np.asarray(shift, np.int64))
 
 
+def shift_rescaler(places: int, *, ties_away: bool = True) -> Rescaler:
+    """Only a rounding shift to the right."""
+    return Rescaler(*map(np.array, (0, 1, 1 << places >> 1, -int(ties_away), places)))
+
+
 def _rounding_once(factor: Integers, right: Integers) -> Rescaler:
     nothing = right * 0
     return Rescaler(nothing, factor, np.int64(1) << (right - 1), nothing, right)

@@ -1,25 +1,42 @@
-"""The sigmoid and tanh of integer LSTM gates: gemmlowp's, in 16-bit registers, as tables."""
+"""The sigmoid and tanh of integer LSTM gates, as tables over all 16-bit values, in Q0.15."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
+from chef.kernels.numerics import sigmoids
 from chef.kernels.numerics.fixed_functions import exp_of_negative, two_over_one_plus
 from chef.kernels.numerics.fixed_point import Integers, saturate
+from chef.kernels.numerics.scaling import Scaling
 
 _BITS = 16
 ONE = 32767
 """The nearest that Q0.15 comes to 1."""
 
-
-def sigmoid(x: Integers) -> Integers:
-    """From Q3.12 to Q0.15."""
-    return _sigmoid_table()[x + 32768]
+SIGMOID_CENTRE, TANH_CENTRE = 1 << 15, 3 << 15
 
 
-def tanh(x: Integers, integer_bits: int) -> Integers:
-    """To Q0.15."""
-    return _tanh_table(integer_bits)[x + 32768]
+class Tables(NamedTuple):
+    """Both functions of Q3.12, each around its centre; and tanh of the cell, from -32768 up."""
+
+    gates: Integers
+    cell: Integers
+
+
+@functools.cache
+def gemmlowp_tables(integer_bits: int) -> Tables:
+    """LiteRT's, for a cell with so many integer bits."""
+    return Tables(np.concatenate([_sigmoid_table(), _tanh_table(3)]), _tanh_table(integer_bits))
+
+
+@functools.cache
+def interpolated_tables(integer_bits: int) -> Tables:
+    """TFLite Micro's."""
+    x = np.arange(-32768, 32768, dtype=np.int64)
+    gate, cell = (Scaling(2.0 ** (bits - 15), 0, 0, _BITS) for bits in (3, integer_bits))
+    gates = sigmoids.logistic_16_bit(x, gate), sigmoids.tanh_16_bit(x, gate)
+    return Tables(np.concatenate(gates), sigmoids.tanh_16_bit(x, cell))
 
 
 @functools.cache

@@ -1,4 +1,8 @@
-"""One step of an LSTM, in floats or with 8-bit inputs and a 16-bit cell."""
+"""One step of an LSTM, in floats or in integers.
+
+The gates are computed together, as an array of [batch, gate, cell]. Their order is input, forget,
+cell and output. Without an input gate, one less the forget gate takes its place.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,63 +13,64 @@ from chef.arrays import Array
 from chef.kernels.numerics import gate_functions
 from chef.kernels.numerics.fixed_functions import inverse_sqrt
 from chef.kernels.numerics.fixed_point import (
+    Rescaler,
     multiply_by_quantized_multiplier,
-    quantize_multiplier,
     rounding_right_shift,
     wrap_int32,
 )
 from chef.kernels.weighted.layers import Layer
 
-Gate = Callable[[Array, Array, Array], Array]
-"""From the input, the last output and the cell to the gate's value before its activation."""
-
 Step = Callable[[Array, Array, Array], tuple[Array, Array]]
-"""From the input, the last output and the cell to the new output and cell."""
+"""From the input's share of the gates, the last output and the cell to the new output and cell."""
+
+Peephole = Callable[[Array, Array], Array]
+"""Adds the cell's share to the gates."""
+
+FORGET, CELL, OUTPUT = -3, -2, -1
+_ONE = np.ones((), np.float32)
+_LOWEST, _HIGHEST = np.array(-32768, np.int64), np.array(32767, np.int64)
 
 
-class Gates(NamedTuple):
-    """Without an input gate, one less the forget gate takes its place."""
+class Arithmetic(NamedTuple):
+    """The parts of a step. `open` applies the gates' activations."""
 
-    input: Gate | None
-    forget: Gate
-    cell: Gate
-    output: Gate
-
-
-class Scaled(NamedTuple):
-    """Integer factors, and the real multiplier of a product with them."""
-
-    factors: Array
-    multiplier: float
+    total: Callable[[Array, Array], Array]
+    open: Layer
+    one: Array
+    # From the forget gate, the cell, the input gate and the cell gate to the new cell.
+    update: Callable[[Array, Array, Array, Array], Array]
+    # From the output gate and the new cell to what is projected.
+    show: Callable[[Array, Array], Array]
 
 
-def float_gate(
-    from_input: Layer, from_output: Layer, peephole: Array | None, norm: Array | None, bias: Array
-) -> Gate:
-    def gate(x: Array, output: Array, cell: Array) -> Array:
-        total: Array = from_input(x) + from_output(output)
-        if peephole is not None:
-            total += peephole * cell
-        if norm is not None:
-            total -= total.mean(-1, keepdims=True)
-            total *= norm / np.sqrt(np.square(total).mean(-1, keepdims=True) + np.float32(1e-8))
-        total += bias
-        return total
+def step_of(
+    arithmetic: Arithmetic, peephole: Peephole | None, norm: Layer | None, project: Layer | None
+) -> Step:
+    total, open, one, update, show = arithmetic
 
-    return gate
+    def gates_of(totals: Array, cell: Array) -> Array:
+        if peephole:
+            totals = peephole(totals, cell[:, None])
+        return open(norm(totals) if norm else totals)
 
-
-def float_step(gates: Gates, activate: Layer, project: Layer, cell_clip: float) -> Step:
-    def sigmoid(gate: Gate, *arguments: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(-gate(*arguments))))
-
-    def step(x: Array, output: Array, cell: Array) -> tuple[Array, Array]:
-        kept = sigmoid(gates.forget, x, output, cell)
-        taken = 1 - kept if gates.input is None else sigmoid(gates.input, x, output, cell)
-        cell = clipped(kept * cell + taken * activate(gates.cell(x, output, cell)), cell_clip)
-        return project(sigmoid(gates.output, x, output, cell) * activate(cell.copy())), cell
+    def step(drive: Array, output: Array, cell: Array) -> tuple[Array, Array]:
+        totals = total(drive, output).reshape(len(cell), -1, cell.shape[1])
+        gates = gates_of(totals, cell)
+        kept = gates[:, FORGET]
+        cell = update(kept, cell, gates[:, 0] if gates.shape[1] > 3 else one - kept, gates[:, CELL])
+        if peephole:
+            # The output gate looks at the new cell.
+            gates = gates_of(totals, cell)
+        shown = show(gates[:, OUTPUT], cell)
+        return project(shown) if project else shown, cell
 
     return step
+
+
+def sigmoid(x: Array) -> Array:
+    denominators: Array = np.exp(-x)
+    denominators += _ONE
+    return np.reciprocal(denominators, denominators)
 
 
 def clipped(values: Array, limit: float) -> Array:
@@ -73,52 +78,89 @@ def clipped(values: Array, limit: float) -> Array:
     return values.clip(-limit, limit) if limit > 0 else values
 
 
-def integer_gate(
-    from_input: Layer, from_output: Layer, peephole: Scaled | None, norm: Scaled | None, bias: Array
-) -> Gate:
-    """`from_input` gives 16 bits and `from_output` 32; only the normalization adds the bias."""
+def in_floats(from_output: Layer, activate: Layer, cell_clip: float) -> Arithmetic:
+    def open(totals: Array) -> Array:
+        gates = sigmoid(totals)
+        gates[:, CELL] = activate(totals[:, CELL].copy())
+        return gates
 
-    def gate(x: Array, output: Array, cell: Array) -> Array:
-        total = _int16(from_input(x).astype(np.int64) + from_output(output))
-        if peephole is not None:
-            total = _int16(total + _times(cell * peephole.factors, peephole.multiplier))
-        return total if norm is None else _normalized(total, norm, bias)
-
-    return gate
-
-
-def integer_step(
-    gates: Gates, cell_exponent: int, hidden: tuple[float, int], project: Layer, cell_clip: int
-) -> Step:
-    """The cell's scale is `2**cell_exponent`; `hidden` is a multiplier and an offset."""
-
-    def step(x: Array, output: Array, cell: Array) -> tuple[Array, Array]:
-        cell = cell.astype(np.int64)
-        kept = gate_functions.sigmoid(gates.forget(x, output, cell))
-        taken = gate_functions.ONE - kept
-        if gates.input is not None:
-            taken = gate_functions.sigmoid(gates.input(x, output, cell))
-        candidate = gate_functions.tanh(gates.cell(x, output, cell), 3)
-        news = rounding_right_shift(taken * candidate, 30 + cell_exponent).astype(np.int16)
-        cell = clipped(_int16(rounding_right_shift(kept * cell, 15) + news), cell_clip)
-        shown = gate_functions.sigmoid(gates.output(x, output, cell))
-        product = shown * gate_functions.tanh(cell, 15 + cell_exponent)
-        result = (_times(product, hidden[0]) + hidden[1]).clip(-128, 127).astype(np.int8)
-        return project(result), cell.astype(np.int16)
-
-    return step
+    return Arithmetic(
+        lambda drive, output: drive + from_output(output),
+        open,
+        _ONE,
+        lambda kept, cell, taken, news: clipped(kept * cell + taken * news, cell_clip),
+        lambda shown, cell: shown * activate(cell.copy()),
+    )
 
 
-def _normalized(x: Array, norm: Scaled, bias: Array) -> Array:
+def float_norm(factors: Array, bias: Array) -> Layer:
+    def norm(totals: Array) -> Array:
+        centred: Array = totals - totals.mean(-1, keepdims=True)
+        centred *= factors / np.sqrt(np.square(centred).mean(-1, keepdims=True) + np.float32(1e-8))
+        centred += bias
+        return centred
+
+    return norm
+
+
+class Rounding(NamedTuple):
+    """How an integer LSTM's products are brought to the scale of the cell, and of the output."""
+
+    kept: Rescaler
+    taken: Rescaler
+    shown: Rescaler
+    offset: int
+    dtype: np.dtype[np.integer]
+
+
+def in_integers(
+    from_output: Layer,
+    gate_count: int,
+    tables: gate_functions.Tables,
+    rounding: Rounding,
+    cell_clip: int | None,
+) -> Arithmetic:
+    """Gates have 12 fractional bits before their activation, and 15 after."""
+    curves, cell_tanh = tables
+    starts = np.full((gate_count, 1), gate_functions.SIGMOID_CENTRE)
+    starts[CELL] = gate_functions.TANH_CENTRE
+    limit = None if cell_clip is None else np.array(cell_clip, np.int64)
+    least, most = (_LOWEST, _HIGHEST) if limit is None else (np.array(-limit), limit)
+    stored = np.iinfo(rounding.dtype)
+    offset, low, high = (np.array(n, np.int64) for n in (rounding.offset, stored.min, stored.max))
+
+    def update(kept: Array, cell: Array, taken: Array, news: Array) -> Array:
+        total: Array = rounding.kept(kept * cell) + int16(rounding.taken(taken * news))
+        return total.clip(least, most, total)
+
+    def show(shown: Array, cell: Array) -> Array:
+        result = rounding.shown(shown * cell_tanh.take(cell - _LOWEST)) + offset
+        return np.asarray(result.clip(low, high, result).astype(rounding.dtype))
+
+    return Arithmetic(
+        lambda drive, output: int16(drive + from_output(output)),
+        lambda totals: curves.take(totals + starts),
+        np.array(gate_functions.ONE),
+        update,
+        show,
+    )
+
+
+def integer_norm(factors: Array, bias: Array, scales: Array, rescale: Rescaler) -> Layer:
     """Layer normalization, with ten more bits of precision while it lasts."""
-    count = x.shape[-1]
-    mean = _divided(x.sum(-1, keepdims=True) << 10, count)
-    squares = np.square(x).sum(-1, keepdims=True) * ((1 << 20) // count)
-    variance = _divided(squares - mean * mean, 1 << 20)
-    variance[variance < 1] = max(1, int(np.float32(10000) * np.float32(norm.multiplier)))
-    unit = multiply_by_quantized_multiplier((x << 10) - mean, *inverse_sqrt(variance))
-    weighted = rounding_right_shift(wrap_int32(unit * norm.factors + bias), 10)
-    return _int16(_times(weighted, norm.multiplier * 4096))
+    count = factors.shape[-1]
+    floor = np.maximum((np.float32(10000) * scales).astype(np.int64), 1)
+
+    def norm(x: Array) -> Array:
+        mean = _divided(x.sum(-1, keepdims=True) << 10, count)
+        squares = np.square(x).sum(-1, keepdims=True) * ((1 << 20) // count)
+        variance = _divided(squares - mean * mean, 1 << 20)
+        variance = np.where(variance < 1, floor, variance)
+        unit = multiply_by_quantized_multiplier((x << 10) - mean, *inverse_sqrt(variance))
+        weighted = rounding_right_shift(wrap_int32(unit * factors + bias), 10)
+        return int16(rescale(weighted.astype(np.int32)))
+
+    return norm
 
 
 def _divided(x: Array, divisor: int) -> Array:
@@ -126,9 +168,6 @@ def _divided(x: Array, divisor: int) -> Array:
     return np.asarray(np.sign(x) * (np.abs(x) // divisor))
 
 
-def _times(x: Array, real: float) -> Array:
-    return multiply_by_quantized_multiplier(x, *quantize_multiplier(real))
-
-
-def _int16(x: Array) -> Array:
-    return x.clip(-32768, 32767)
+def int16(x: Array) -> Array:
+    """Limits a new int64 array to 16 bits."""
+    return x.clip(_LOWEST, _HIGHEST, x)

@@ -17,8 +17,9 @@ from chef.kernels.numerics.fixed_point import INT32_MAX, INT32_MIN, Rescaler
 from chef.kernels.numerics.overflow import UndefinedResultError
 from chef.kernels.weighted.products import Finish, in_runs
 
-Rounding = Literal["twice", "once", "wide", "float"]
-"""The 32-bit fixed-point form, its single-rounding build, the 64-bit form, or a float64 product."""
+Rounding = Literal["twice", "twice upward", "once", "wide", "float"]
+"""The 32-bit fixed-point form, the same with all ties going up, its single-rounding build, the
+64-bit form, or a float64 product."""
 
 # A result below this leaves room for any zero point.
 _LARGEST_RESULT = 2**31 - 2**17
@@ -107,7 +108,8 @@ def _rescaler(requantization: Requantization) -> Rescaler | None:
     if requantization.rounding == "wide":
         return fixed_point.wide_rescaler(multipliers, shifts)
     once = requantization.rounding == "once"
-    return fixed_point.rescaler(multipliers, shifts, single_rounding=once)
+    rescale = fixed_point.rescaler(multipliers, shifts, single_rounding=once)
+    return rescale._replace(below_zero=0) if requantization.rounding == "twice upward" else rescale
 
 
 def _as_floats(requantization: Requantization, rescale: Rescaler | None) -> tuple[Array, Any, Any]:

@@ -20,7 +20,7 @@ from chef.ops.definitions._simple import dtype
 from chef.ops.definitions._weighted import CURVES, FLOATS, INTEGER_WEIGHTS, Layout, Parts
 from chef.ops.node import Node, Spec
 from chef.ops.specification import QUANTIZED, scale_and_zero_point
-from chef.ops.support import MISREAD, REFUSALS, Check, Objection, advice, misreads, refuses
+from chef.ops.support import Check, Objection, advice, misreads, refuses
 
 # The runtimes measure a bias scale's error in steps of the output; delegates relative to itself.
 _BIAS_SCALE_STEPS = 0.02
@@ -37,15 +37,9 @@ Rule = Callable[[Parts], Iterable[Objection]]
 def layer_check(layout: Layout, *rules: Rule) -> Check:
     def check(node: Node) -> list[Objection]:
         parts = Parts(node, layout)
-        return unless_refused([objection for rule in rules for objection in rule(parts)])
+        return [objection for rule in rules for objection in rule(parts)]
 
     return check
-
-
-def unless_refused(found: list[Objection]) -> list[Objection]:
-    """A runtime misreads nothing in an operator that it refuses, so that one still has a result."""
-    refused = any(objection.code in REFUSALS for objection in found)
-    return [objection for objection in found if not (refused and objection.code == MISREAD)]
 
 
 class Pairing(NamedTuple):

@@ -34,7 +34,6 @@ from chef.ops.definitions._weighted_demands import (
     centered_int16,
     no_blocks,
     paired_types,
-    unless_refused,
     workable_multipliers,
 )
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
@@ -178,7 +177,7 @@ def _support(pairings: dict[TypeName, Pairing], own: Rule) -> Support:
 
     def check(node: Node) -> list[Objection]:
         parts = _parts(node)
-        return unless_refused([objection for rule in rules for objection in rule(parts)])
+        return [objection for rule in rules for objection in rule(parts)]
 
     return Support(tuple(map(str, pairings)), [ranks(most=5), ranks(most=5, position=1), check])
 

@@ -246,6 +246,7 @@ DEQUANTIZE = Definition(
     litert=Support(("FLOAT16", *_STORED), [_litert_dequantize, symmetric_int16]),
     micro=Support(QUANTIZED, [_micro_dequantize]),
     kernel_numbers=lambda node: _coding_numbers(node.input(0), "input", -1),
+    runs_once=True,
     scratch=4,
     exact=True,
 )
