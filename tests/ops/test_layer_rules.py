@@ -135,6 +135,17 @@ def test_scales_along_the_wrong_axis_draw_a_warning():
     assert "quantized_dimension 3, but are scaled by output channel, along 0" in message
 
 
+@pytest.mark.parametrize(
+    ("stride", "type", "codes"),
+    [(2, "FLOAT32", []), (0, "FLOAT32", ["invalid-operator"]), (2, "INT8", ["type-mismatch"])],
+)
+def test_an_output_size_that_only_a_run_gives(stride, type, codes):
+    inputs = [np.int32([1, 6, 6, 1]), one("FLOAT32", 1, None), np.ones((1, 3, 3, 1), np.float32)]
+    output = Out(type, None, (1, 1, 1, 1))
+    model, _ = build("TRANSPOSE_CONV", inputs, output, stride_h=stride, stride_w=2)
+    assert [finding.code for finding in chef.check(model) if finding.severity == "error"] == codes
+
+
 def test_dequantizing_floats_is_refused_but_runs():
     model, feeds = build("DEQUANTIZE", [np.float32([1.5])], Out("FLOAT32", None, (1,)))
     assert [code for code, _ in findings(model, "litert")] == ["runtime-type"]

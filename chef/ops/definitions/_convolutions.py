@@ -68,8 +68,13 @@ def planar_geometry(options: Mapping[str, Any], image: Shape, filter: Shape, axi
     return Geometry(image[0], rows, columns, filter[axis])
 
 
-def requested_shape(node: Node, x: Spec, channels: int) -> Shape:
+def requested_shape(parts: Parts) -> Shape:
     """The output's shape, which a transposed convolution takes as its first input."""
+    node, x, channels = parts.node, parts.x, parts.weights.shape[parts.layout.axis]
+    # These are wrong whatever size a run asks for.
+    windows(parts.options, *[[1] * (len(x.shape) - 2)] * 2)
+    if declared := node.outputs[0]:
+        require_type(declared, (x.type,), "the output, like the input,")
     require_type(node.input(0), ("INT32",), "the output size")
     require_shape(node.input(0), (len(x.shape),), "the output size")
     shape = tuple(node.value(0).tolist())

@@ -36,14 +36,12 @@ _SCHEME = Scheme(sample_axes=(1, 2, 3, 4))
 _TYPES = paired_types({"FLOAT32": Pairing(FLOAT, FLOAT)})
 
 
-def _checked(node: Node, layout: Layout) -> tuple[Spec, int]:
-    """The input, and the number of output channels."""
+def _checked(node: Node, layout: Layout) -> Parts:
     parts = checked_parts(node, layout, 5)
-    x, weights = parts.x, parts.weights
-    depth = weights.shape[7 - layout.axis]
-    if x.shape[4] != depth:
-        raise InvalidError(f"its input has {x.shape[4]} channels, its filter {depth}")
-    return x, weights.shape[layout.axis]
+    found, wanted = parts.x.shape[4], parts.weights.shape[7 - layout.axis]
+    if found != wanted:
+        raise InvalidError(f"its input has {found} channels, its filter {wanted}")
+    return parts
 
 
 def _windows(node: Node, volume: Shape) -> list[Window]:
@@ -51,13 +49,14 @@ def _windows(node: Node, volume: Shape) -> list[Window]:
 
 
 def _infer_forward(node: Node) -> Spec:
-    x, channels = _checked(node, _FORWARD)
+    parts = _checked(node, _FORWARD)
+    x, channels = parts.x, parts.weights.shape[4]
     return Spec(x.type, (x.shape[0], *(w.outputs for w in _windows(node, x.shape)), channels))
 
 
 def _infer_transposed(node: Node) -> Spec:
-    x, channels = _checked(node, _TRANSPOSED)
-    shape = requested_shape(node, x, channels)
+    parts = _checked(node, _TRANSPOSED)
+    x, shape = parts.x, requested_shape(parts)
     sizes = [window.outputs for window in _windows(node, shape)]
     if sizes != list(x.shape[1:4]):
         wanted = f"needs an input of {sizes} cells, not {list(x.shape[1:4])}"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry
 from chef.kernels.weighted import products
 from chef.model.dtypes import TypeName
@@ -71,19 +70,18 @@ _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
 _MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
 
 
-def _checked(node: Node, layout: Layout) -> tuple[Spec, Spec]:
+def _checked(node: Node, layout: Layout) -> Parts:
     parts = checked_parts(node, layout)
-    x, weights = parts.x, parts.weights
-    if x.shape[3] != weights.shape[3]:
-        raise InvalidError(f"its input has {x.shape[3]} channels, its filter {weights.shape[3]}")
-    return x, weights
+    found, wanted = parts.x.shape[3], parts.weights.shape[3]
+    require(found == wanted, f"its input has {found} channels, its filter {wanted}")
+    return parts
 
 
 def _infer(node: Node) -> Spec:
-    x, weights = _checked(node, _LAYOUT)
-    shape = requested_shape(node, x, weights.shape[0])
-    planar_geometry(node.options.values(), shape, weights.shape, 0)
-    return Spec(x.type, shape)
+    parts = _checked(node, _LAYOUT)
+    shape = requested_shape(parts)
+    planar_geometry(parts.options, shape, parts.weights.shape, 0)
+    return Spec(parts.x.type, shape)
 
 
 def _geometry(parts: Parts) -> Geometry:
@@ -103,6 +101,8 @@ def _numbers(node: Node) -> dict[str, Any]:
 
 
 def _leads_back(parts: Parts) -> Iterator[Objection]:
+    if parts.node.input(0).load is None:
+        return
     found, wanted = parts.x.shape[1:3], _geometry(parts).output_shape[1:3]
     if found != wanted and parts.node.input(0).load:
         rule = f"needs an input of {list(wanted)} cells for the output size"
@@ -139,7 +139,8 @@ def _mediapipe_options(node: Node) -> dict[str, Any]:
 
 def _infer_mediapipe(node: Node) -> Spec:
     """Several sizes lead back to the input's. XNNPACK takes the declared one; MediaPipe its own."""
-    (x, weights), options = _checked(node, PLAIN), _mediapipe_options(node)
+    parts, options = _checked(node, PLAIN), _mediapipe_options(node)
+    x, weights = parts.x, parts.weights
     strides = options["stride_h"], options["stride_w"]
     require(min(strides) > 0, f"its strides are {list(strides)}, but must be at least 1")
     declared = node.outputs[0].shape if node.outputs[0] else ()
