@@ -14,6 +14,8 @@ PROBES = 3
 OFF_ROUND = 1.0137
 # The least by which floats must vary, as a share of the inputs' size and of their own.
 _LEAST_SPREAD = 0.03
+# If fewer values differ between two runs, other inputs may well move none.
+_FEWEST_MOVED = 4
 
 
 @dataclass(eq=False, slots=True)
@@ -57,4 +59,5 @@ class Value:
         least = 0 if self.is_whole else _LEAST_SPREAD * OFF_ROUND * max(self.reach, min(unit, 1))
         if runs.shape[1] > 1 and any(high - low <= least for low, high in zip(lows, highs)):
             return False
-        return bool(np.abs(runs[1:] - runs[:-1]).max(axis=1).min() > least)
+        moved = (np.abs(runs[1:] - runs[:-1]) > least).sum(axis=1).min()
+        return bool(moved >= min(_FEWEST_MOVED, runs.shape[1]))
