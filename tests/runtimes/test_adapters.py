@@ -60,6 +60,11 @@ def test_order_state_and_refusal(name, runtime):
     assert caught.value.kind == "refused"
 
 
+def test_onert_keeps_the_graph_s_order(runtime):
+    call = Call([np.float32([1, 2]), np.float32([10, 20])])
+    assert listed(runtime("onert").run(chef.from_recipe(ADD), [call])) == [[[9, 18], [11, 22]]]
+
+
 def test_graphs_share_variables_in_litert_only(runtime):
     calls = [Call([np.float32([2])]), Call([], graph=2)]
     assert listed(runtime("litert").run(chef.from_recipe(COUNTER), calls)) == [[[2]], [[2]]]

@@ -46,6 +46,7 @@ def test_findings_are_those_of_cook(tflchef):
         Path("m.yaml").write_text(recipe)
         said = tflchef("verify", "m.yaml").stderr
         assert said and said == tflchef("cook", "m.yaml", "-o", "m.tflite").stderr
+        assert said == tflchef("run", "m.yaml").stderr
         (report,) = json.loads(tflchef("verify", "m.yaml", "--json").stdout)
         assert [finding["code"] for finding in report["findings"]] == [code]
 

@@ -6,7 +6,8 @@ from chef.analysis.inference import GraphShapes
 from chef.arrays import Array
 from chef.errors import ChefError, UnsupportedError
 from chef.model import Operator, flow
-from chef.ops.node import Spec
+from chef.ops.definition import KERNEL_ERRORS
+from chef.ops.node import Node, Spec
 from chef.ops.operands import Operand
 from chef.ops.registry import definition_of
 from chef.verification.specimen import Specimen, reshape
@@ -22,7 +23,7 @@ class Draft:
     """A copy in which constants and inputs are changed alike."""
 
     def __init__(self, specimen: Specimen) -> None:
-        self.model = specimen.model.clone()
+        self._original, self.model = specimen.model, specimen.model.clone()
         self.graph = self.model.graph()
         self.given = dict(zip(self.graph.inputs, specimen.inputs))
 
@@ -58,7 +59,13 @@ class Draft:
                     return position
                 reshape(tensor, spec.shape)
                 shapes.learn(index, spec._replace(type=tensor.type, quant=tensor.quant), None)
+            if _is_misshapen(shapes.node(operator)) and not self._was_misshapen(position):
+                return position
         return None
+
+    def _was_misshapen(self, position: int) -> bool:
+        graph = self._original.graph()
+        return _is_misshapen(Node.declared(self._original, graph, graph.operators[position]))
 
     def inferred(self) -> Iterator[Specimen]:
         """The result with its shapes up to date, or nothing if they do not fit."""
@@ -77,6 +84,16 @@ class Draft:
 
     def done(self) -> Specimen:
         return Specimen(self.model, [self.given[index] for index in self.graph.inputs])
+
+
+def _is_misshapen(node: Node) -> bool:
+    """Whether the runtime asks more of the operands' sizes than inference does."""
+    definition = definition_of(node.operator)
+    try:
+        objections = definition.objections(node) if definition else ()
+        return any(objection.code == "runtime-shape" for objection in objections)
+    except KERNEL_ERRORS:
+        return False
 
 
 def free_tensors(specimen: Specimen) -> dict[int, Operand | None]:

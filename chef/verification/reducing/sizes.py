@@ -25,6 +25,7 @@ from chef.verification.specimen import Specimen, reshape
 # For one operator that does not fit: how many sizes may change together, and the most attempts.
 _MOST_TIED, _MOST_REPAIRS = 3, 200
 _MOST_ENTRIES = 32
+_GUESSES = range(1, 10)
 
 _Keep = Literal["start", "end", "amplified"]
 """Which values a cut keeps. Amplified ones make a shorter sum as large as the longer one was."""
@@ -128,7 +129,10 @@ def _completed(specimen: Specimen, sizes: Plan, plan: Plan) -> Plan | None:
             shapes = (owner.tensors[index].shape or () for owner in (graph, draft.graph))
             ratios.update((old, new) for old, new in zip(*shapes) if 0 < new < old)
         free = [slot for slot in sizes if slot not in plan and _bears_on(slot, graph, stuck)]
-        for repair in itertools.islice(_repairs(free, sizes, sorted(ratios)), _MOST_REPAIRS):
+        repairs = itertools.islice(_repairs(free, sizes, sorted(ratios)), _MOST_REPAIRS)
+        # Sizes that follow from a window are in no proportion.
+        guesses = ({slot: n} for n in _GUESSES for slot in free if n < sizes[slot])
+        for repair in itertools.chain(repairs, guesses):
             draft = _applied(specimen, {**plan, **repair})
             if (further := draft.infer()) is None or further > stuck:
                 plan, stuck = {**plan, **repair}, further
