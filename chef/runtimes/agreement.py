@@ -13,6 +13,8 @@ from chef.model import Graph, Model, Operator, Tensor, dtypes
 from chef.ops.registry import definition_of
 
 _CHUNK = 1 << 20
+# Attention masks add such values. As part of a range, they would excuse any error in the others.
+MASKED, _FAR_FROM_MASKS = -1e8, 1e6
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,11 @@ def mismatch(expected: Array, got: Array, tolerance: Tolerance = EXACT) -> Misma
         else:
             if floor is None:
                 floor = tolerance.absolute + tolerance.of_range * value_range(wanted)
-            allowed = floor + tolerance.relative * np.abs(np.where(np.isfinite(a), _widened(a), 0))
+            sizes = np.abs(np.where(np.isfinite(a), _widened(a), 0))
+            # Only a masked value can be larger than the range.
+            allowed = np.maximum(floor, tolerance.of_range * sizes) + tolerance.relative * sizes
+            if tolerance.of_range and a.dtype in (np.float16, np.float32, np.float64):
+                gaps[_saturated(a) == _saturated(b)] = 0
             outside = (gaps > allowed) | np.isinf(gaps)
         count += int(np.count_nonzero(outside))
         position = int(np.argmax(np.where(outside, gaps, 0)))
@@ -147,10 +153,12 @@ def distances(a: Array, b: Array) -> Array:
 
 
 def value_range(values: Array) -> float:
-    """The width of the interval that holds zero and the finite values."""
+    """The width of the interval that holds zero and the finite values, but for masked ones."""
     finite = values[np.isfinite(values)]
     if values.dtype.kind == "c":
         finite = np.abs(finite)
+    elif values.dtype in (np.float32, np.float64) and finite.max(initial=0) < _FAR_FROM_MASKS:
+        finite = finite[finite > MASKED]
     return max(0.0, float(finite.max())) - min(0.0, float(finite.min())) if finite.size else 0.0
 
 
@@ -213,6 +221,12 @@ def _needed(operators: Iterable[tuple[Graph, Operator]], slack: Tolerance) -> To
 
 def _has_floats(tensor: Tensor) -> bool:
     return dtypes.is_float(tensor.type) or "COMPLEX" in str(tensor.type)
+
+
+def _saturated(values: Array) -> Array:
+    """Some kernels clamp their results to the finite numbers, and others do not."""
+    largest = np.finfo(values.dtype).max
+    return np.clip(values, -largest, largest)
 
 
 def _widened(values: Array) -> Array:

@@ -101,3 +101,11 @@ def test_only_inexact_arithmetic_gets_a_tolerance():
 @pytest.mark.parametrize(("type", "last_bit"), [("FLOAT16", 2**-10), ("BFLOAT16", 2**-7)])
 def test_narrow_floats_may_round_the_other_way(type, last_bit):
     assert suited(ROUNDING, chef.Tensor("y", type)).relative == 2 * last_bit
+
+
+def test_a_mask_excuses_no_error_in_the_other_values():
+    lowest = np.finfo(np.float32).min
+    expected = np.float32([1, 2, -1e9, lowest])
+    assert not mismatch(expected, np.float32([1.001, 2, -1.0001e9, -np.inf]), ROUNDING)
+    assert mismatch(expected, np.float32([1, 2.1, -1e9, lowest]), ROUNDING).place == (1,)
+    assert mismatch(expected, np.float32([1, 2, -1e9, -np.inf]), EXACT).place == (3,)

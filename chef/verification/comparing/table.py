@@ -10,12 +10,10 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import printable
 from chef.model import Graph, Tensor
-from chef.runtimes.agreement import distances, json_value, value_range
+from chef.runtimes.agreement import MASKED, distances, json_value, value_range
 from chef.values.real_units import coding_of, to_real
 from chef.verification.layers import Inspection
 from chef.verification.rig import Tensors
-
-_MASKED = -1e8
 
 
 class Errors(NamedTuple):
@@ -151,8 +149,7 @@ def _errors(tensor: Tensor, ours: Array, own: Array, theirs: Array, stored: bool
     ours, own, theirs = (real(values, tensor).ravel() for values in (ours, own, theirs))
     total, inherited, gaps = (_gaps(a, b) for a, b in ((ours, theirs), (ours, own), (own, theirs)))
     if own.dtype == theirs.dtype == np.float32:
-        # An attention mask would make every other error look small.
-        ordinary = ~((own < _MASKED) & (theirs < _MASKED))
+        ordinary = ~((own < MASKED) & (theirs < MASKED))
         own, theirs, gaps, total = (values[ordinary] for values in (own, theirs, gaps, total))
     with np.errstate(over="ignore"):
         rms = math.sqrt(np.square(gaps).mean()) if gaps.size else 0.0
