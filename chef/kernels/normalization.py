@@ -18,8 +18,6 @@ from chef.kernels.numerics.fixed_point import (
     Integers,
     quantize_multiplier,
     rescaler,
-    rounding_right_shift,
-    saturate,
 )
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import rescaled
@@ -74,7 +72,7 @@ class Softmax8Bit:
         within = np.minimum(gaps, self.reach)
         self._exponents = rescaled(-within, self.multiplier, self.shift, single_rounding)
         self._powers = fixed_functions.exp_of_negative(self._exponents) * (gaps == within)
-        self._terms = (self._powers + (1 << 11)) >> 12
+        self._terms = ((self._powers + (1 << 11)) >> 12).astype(np.int32)
 
     def probabilities(self, x: Array, dtype: np.dtype[Any]) -> Array:
         """0 to 1, spread over the whole of `dtype`."""
@@ -100,13 +98,17 @@ class Softmax8Bit:
         logarithm = fixed_functions.log_of_at_least_one(total)
         gap_per_unit = quantize_multiplier(2.0 ** (31 - self.shift) / self.multiplier)
         underflow = -rescaled(logarithm + INT32_MIN, *gap_per_unit, self._once)
-        steps = rounding_right_shift(self._exponents[gaps] - logarithm, 22)
-        steps = np.where((gaps <= min(self.reach, 255)) & (gaps < underflow), steps, -255)
-        return saturate(steps + np.iinfo(x.dtype).max, x.dtype)
+        within = gaps < np.minimum(underflow, self.reach + 1)
+        # How far below 0 each result lies fits 32 unsigned bits.
+        depths = (-self._exponents).astype(np.uint32)[gaps]
+        depths += (logarithm + (1 << 21)).astype(np.uint32)
+        depths >>= 22
+        heights = (255 - depths.clip(None, 255).astype(np.uint8)) * within
+        return np.asarray(heights ^ 128 * (x.dtype.kind == "i"), np.uint8).view(x.dtype)
 
     def _gaps_and_total(self, x: Array) -> tuple[Array, Integers]:
         gaps = (x.max(0) - x).view(np.uint8).astype(np.intp)
-        total = self._terms[gaps].sum(0)
+        total = self._terms[gaps].sum(0, np.int64)
         if len(x) >= 4096:
             require_int32(total, "the sum of a row's exponentials")
         # What follows takes a tenth of the time on a scalar.

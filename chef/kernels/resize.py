@@ -80,18 +80,20 @@ def bilinear(
         for at, weights in columns.neighbours(fixed_point)
     ]
     down = rows.neighbours(fixed_point)
+    # In uint8 rounding errors show, so the corners are added in LiteRT's order, unless the weights
+    # have so few bits that there are none.
+    by_corners = dtype.kind == "u" and any((w * 128 % 1).any() for _, w in (*across, *down))
     height = max(1, _BAND // (shape[0] * shape[2] * shape[3]))
     bands = [_band(down, slice(top, top + height), wide) for top in range(0, shape[1], height)]
 
     def interpolate(lines: Array, band: _Band) -> Array:
         sides = [(lines.take(at, 2), weights) for at, weights in across]
-        if dtype.kind == "u":
-            # Here rounding errors show, so the four corners are added in LiteRT's order.
+        if by_corners:
             corners = (_scaled(term, w) for side, w in sides for term in band.weighted(side))
             return _total(corners) + np.float32(0.5)
         total = _total(band.weighted(_total(_scaled(*side) for side in sides)))
         if not fixed_point:
-            return total
+            return total + np.float32(0.5) if dtype.kind == "u" else total
         total += (1 << 19) if single_rounding else (total >> 8 * total.itemsize - 1) + (1 << 19)
         return total >> 20
 

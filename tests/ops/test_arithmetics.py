@@ -249,3 +249,17 @@ def test_numbers_of_softmax_pools_and_pads():
         "activation_max": 53,
     }
     assert numbers("PAD", [int8([1]), PADDING], output) == {"pad_value": -7}
+
+
+@pytest.mark.parametrize("arithmetic", ["litert", "tflm"])
+@pytest.mark.parametrize(
+    ("operator", "second", "output", "fitting"),
+    [("MUL", TENTH, Q(1e-9, 0), "above 2.79e-09"), ("ADD", Q(0, 0), TENTH, "the scale 0")],
+)
+def test_scales_on_which_a_runtime_stops(arithmetic, operator, second, output, fitting):
+    inputs, options = (
+        [int8([1]), Const(np.int8([0]), second)],
+        {"fused_activation_function": "RELU6"},
+    )
+    model, _ = model_of(operator, inputs, Out("INT8", output), **options)
+    assert any(fitting in finding.message for finding in errors(model, arithmetic))

@@ -178,6 +178,14 @@ def test_resize(operator, type):
         assert_agrees(operator, inputs, Out(type, x.quant), **options, **FLOAT_TOLERANCE)
 
 
+@pytest.mark.parametrize("options", [{}, {"half_pixel_centers": True}])
+def test_uint8_resizing_by_powers_of_two(options):
+    for rng in trials(3):
+        x = random_operand(rng, "UINT8", (1, 5, 6, 40))
+        size = ints(*((5, 6) << rng.integers(0, 5, 2)))
+        assert_agrees("RESIZE_BILINEAR", [x, size], Out("UINT8", x.quant), **options)
+
+
 @each_type("TOPK_V2", "UNIQUE", "WHERE", "BUCKETIZE")
 def test_search(operator, type):
     for rng in trials(6):

@@ -107,6 +107,11 @@ def _odd_polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     return result
 
 
+def round_to_even(x: Array) -> Array:
+    """The runtimes round a small negative number to +0."""
+    return select(x == 0, x, np.asarray(np.rint(x) + np.float32(0)))
+
+
 def complex_product(a: Array, b: Array) -> Array:
     """NumPy's own fuses a product and a sum on some processors."""
     product = np.array(a.real * b.real - a.imag * b.imag, a.dtype)
@@ -116,6 +121,8 @@ def complex_product(a: Array, b: Array) -> Array:
 
 def select(condition: Array, a: Array, b: Array) -> Array:
     """`np.where` by arithmetic on the bits, since it mispredicts a branch for every other value."""
+    if condition.shape[-1:] in ((), (1,)):  # whole rows go one way
+        return np.where(condition, a, b)
     bits = np.dtype(f"u{a.itemsize}")
     first, second = a.view(bits), b.view(bits)
     return np.asarray((first ^ second) * condition ^ second).view(a.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics import fixed_functions
-from chef.kernels.numerics.fixed_point import Integers, quantize_multiplier, rounding_right_shift
+from chef.kernels.numerics.fixed_point import Integers, rounding_right_shift
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import Scaling
 
@@ -52,7 +52,7 @@ def power_of_two(scale: float) -> int | None:
 
 def _radius(scaling: Scaling) -> int:
     """From this many steps off zero, the result is taken to be at its limit."""
-    shift = quantize_multiplier(float(scaling.first) * 2**27)[1]
+    shift = math.frexp(float(scaling.first) * 2**27)[1]
     if not 0 <= shift < 63:
         raise UndefinedResultError(f"the scale {scaling.first:g} overflows the runtime's shift")
     return (15 << 27) >> shift

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from chef.kernels.numerics.activation import real_bounds
 from chef.ops.definitions._simple import is_quantized
 from chef.ops.node import Node, Spec
 from chef.ops.specification import (
@@ -38,6 +39,25 @@ def one_scale_each(node: Node) -> Iterator[Objection]:
             rule = f"needs one scale for {name}, which is {spec.type} and has {count or 'none'}"
             yield refuses(node, "quantization", rule)
             return
+
+
+def positive_scales(node: Node) -> Iterator[Objection]:
+    """Elsewhere a constant of zeros may have the scale 0."""
+    for name, spec in named_operands(node):
+        if is_quantized(spec) and spec.quant and not spec.quant.scale.all():
+            yield refuses(node, "quantization", f"aborts on the scale 0 of {name}; 1e-6 would fit")
+
+
+def activation_fits(node: Node) -> Iterator[Objection]:
+    """The bounds of a fused activation, counted in the output's steps, must fit int32."""
+    activation, scale = (
+        node.options.fused_activation_function,
+        scale_and_zero_point(node.output())[0],
+    )
+    least = (real_bounds(activation)[1] or 0) / 2**31
+    if 0 < scale <= least and node.output().type in QUANTIZED:
+        rule = f"needs an output scale above {least:.3g} for {activation}, not {scale:.3g}"
+        yield refuses(node, "quantization", rule)
 
 
 def one_scale_each_or_plain(node: Node) -> Iterator[Objection]:

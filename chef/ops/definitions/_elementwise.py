@@ -18,7 +18,7 @@ from chef.model import Quantization
 from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._demands import named_operands, one_scale_each
+from chef.ops.definitions._demands import named_operands, one_scale_each, positive_scales
 from chef.ops.definitions._real_forms import with_real_form
 from chef.ops.definitions._simple import (
     affine,
@@ -121,11 +121,15 @@ def multiplier_below_one(common: Callable[[Scaling], CommonScale], second: int =
 
     def check(node: Node) -> Iterator[Objection]:
         specs = node.input(0), node.input(second), node.output()
-        if all(is_quantized(spec) and scale_and_zero_point(spec)[0] > 0 for spec in specs):
-            scaling = scaling_of(node, second=second)
-            if (multiplier := common(scaling).out) >= 1:
-                least = f"above {multiplier * scaling.out:.9g}, not {scaling.out:.9g}"
-                yield refuses(node, "quantization", f"aborts unless its output scale is {least}")
+        if not all(map(is_quantized, specs)):
+            return
+        if not all(scale_and_zero_point(spec)[0] > 0 for spec in specs):
+            yield from positive_scales(node)
+            return
+        scaling = scaling_of(node, second=second)
+        if (multiplier := common(scaling).out) >= 1:
+            least = f"above {multiplier * scaling.out:.9g}, not {scaling.out:.9g}"
+            yield refuses(node, "quantization", f"aborts unless its output scale is {least}")
 
     return check
 

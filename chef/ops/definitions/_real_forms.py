@@ -17,7 +17,7 @@ from chef.kernels.numerics.fixed_point import round_half_away, saturate
 from chef.kernels.numerics.overflow import UndefinedResultError
 from chef.ops.arithmetic import LITERT
 from chef.ops.definition import Definition
-from chef.ops.definitions._codings import along, scales_of, zero_points_of
+from chef.ops.definitions._codings import along, scale_count, scales_of, zero_points_of
 from chef.ops.definitions._simple import affine, is_quantized
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
@@ -92,14 +92,15 @@ def _as_in_litert(definition: Definition, node: Node) -> Kernel:
     return run
 
 
-def _scaled(definition: Definition, node: Node) -> list[int]:
+def _real(definition: Definition, node: Node) -> list[int]:
     """The positions of the inputs that stand for real numbers."""
-    return [
-        position
-        for position, spec in enumerate(node.inputs)
-        if spec and "INT" in str(spec.type) and spec.quant is not None and spec.quant.scale.size
-        if (operand := definition.operand(position)) and operand.role in _REAL_ROLES
-    ]
+    operands = ((n, definition.operand(n)) for n, spec in enumerate(node.inputs) if spec)
+    return [position for position, operand in operands if operand and operand.role in _REAL_ROLES]
+
+
+def _scaled(definition: Definition, node: Node) -> list[int]:
+    specs = ((position, node.input(position)) for position in _real(definition, node))
+    return [position for position, spec in specs if "INT" in str(spec.type) and scale_count(spec)]
 
 
 def _reader(spec: Spec) -> Callable[[Array], Array]:
@@ -116,7 +117,7 @@ def _through_floats(definition: Definition, node: Node) -> Kernel:
         Spec("FLOAT32", spec.shape) if spec and position in readers else spec
         for position, spec in enumerate(node.inputs)
     ]
-    if any(spec and spec.type == node.input(definition.main_input).type for spec in inputs):
+    if any(node.input(n).type in QUANTIZED and n not in readers for n in _real(definition, node)):
         raise UnsupportedError("its quantized operands must each have a scale")
     output = node.output()
     target = affine(output) if output.type in QUANTIZED else None

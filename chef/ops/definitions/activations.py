@@ -166,6 +166,11 @@ def _prepare_gelu(node: Node) -> Kernel:
     return real_function(node, *(functools.partial(f, approximate=approximate) for f in gelus))
 
 
+def _check_gelu_zero_point(node: Node) -> Iterator[Objection]:
+    if node.output().type == "INT16" and (zero_point := scale_and_zero_point(node.output())[1]):
+        yield misreads(node, f"takes the zero point {zero_point} of its INT16 output for 0")
+
+
 def _prepare_elu(node: Node) -> Kernel:
     return real_function(
         node, elementary.elu, lambda x: elementary.elu(x, from_c_library("expm1f"))
@@ -287,7 +292,7 @@ DEFINITIONS = [
         coarse=("INT16",),
         version=by_type(INT8=2, UINT8=2, FLOAT16=3),
         draw=lambda dice, x: Drawn([x], drawing.flags(dice, "approximate")),
-        litert=demanding(one_scale_each),
+        litert=demanding(one_scale_each, _check_gelu_zero_point),
     ),
     _sigmoid(
         "LOGISTIC",

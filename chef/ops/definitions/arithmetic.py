@@ -9,7 +9,12 @@ from chef.errors import ChefError
 from chef.kernels.numerics import elementary, quantized_elementwise
 from chef.kernels.reduction import truncating_divide
 from chef.ops.definition import Definition
-from chef.ops.definitions._demands import one_scale_each, symmetric_int16
+from chef.ops.definitions._demands import (
+    activation_fits,
+    one_scale_each,
+    positive_scales,
+    symmetric_int16,
+)
 from chef.ops.definitions._elementwise import (
     HALVES,
     MICRO_INT8,
@@ -144,8 +149,8 @@ DEFINITIONS = [
         version=lambda node: first((broadcasts_widely(node), 2)),
         draw=draw_activated,
         exact=True,
-        litert=demanding(one_scale_each),
-        micro=Support((*MICRO_INT8, "INT32"), (one_scale_each, unscaled_int32)),
+        litert=demanding(one_scale_each, activation_fits),
+        micro=Support((*MICRO_INT8, "INT32"), (one_scale_each, activation_fits, unscaled_int32)),
     ),
     # These two compute with the stored values, whatever their quantization.
     elementwise(
@@ -182,7 +187,7 @@ DEFINITIONS = [
             (*MICRO_INT8, "INT32"),
             (one_scale_each, multiplier_below_one(quantized_elementwise.square_scale)),
         ),
-        micro=demanding(one_scale_each, symmetric_int16),
+        micro=demanding(one_scale_each, positive_scales, symmetric_int16),
     ),
     _extreme("MAXIMUM", np.fmax, np.maximum),
     _extreme("MINIMUM", np.fmin, np.minimum),

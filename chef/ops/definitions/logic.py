@@ -13,7 +13,7 @@ from chef.kernels.numerics.quantized_elementwise import comparable
 from chef.kernels.numerics.scaling import Scaling
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._demands import one_scale_each
+from chef.ops.definitions._demands import one_scale_each, positive_scales
 from chef.ops.definitions._elementwise import (
     MICRO_INT8,
     MICRO_INT16,
@@ -22,6 +22,7 @@ from chef.ops.definitions._elementwise import (
     demanding,
     elementwise,
     litert_broadcast,
+    micro_broadcast,
     of_centred,
     plain,
     stored,
@@ -71,6 +72,7 @@ def _comparison(
     def check(node: Node) -> Iterator[Objection]:
         if is_rescaled(node):
             yield from one_scale_each(node)
+            yield from positive_scales(node)
             yield from () if _is_relative(node) else _check_scales_below_one(node)
 
     micro_types = (
@@ -210,6 +212,6 @@ DEFINITIONS = [
         lambda node: plain(node, elementary.select),
         draw=ranked(0, 5)(_draw_select_v2),
         litert=demanding(litert_broadcast),
-        micro=Support(MICRO_INT16),
+        micro=Support(MICRO_INT16, (micro_broadcast,)),
     ),
 ]

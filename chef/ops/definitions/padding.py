@@ -20,12 +20,12 @@ from chef.ops.definitions._demands import (
     symmetric_int16,
 )
 from chef.ops.definitions._real_forms import with_real_form
-from chef.ops.definitions._simple import MOVABLE, NUMBERS, kept_output
+from chef.ops.definitions._simple import MOVABLE, NUMBERS, is_quantized, kept_output
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, Operand, Role
 from chef.ops.specification import KEPT, scale_and_zero_point
-from chef.ops.support import Kernel, Objection, Support, misreads
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import FOR_INT8_AND_INT16, by_type
 
 _TYPES = (
@@ -64,12 +64,24 @@ def _check_value_coding(node: Node) -> Iterator[Objection]:
         yield from output_coded_like(2)(node)
 
 
+def _check_unscaled_input(node: Node) -> Iterator[Objection]:
+    source = node.input(0)
+    is_plain = source.type in ("INT8", "INT16") and not is_quantized(source)
+    if is_plain and not node.optional_input(2) and (fill := _default_fill(node.output())):
+        yield misreads(node, f"pads with 0, not {fill}, since the input has no scale")
+
+
 def _check_micro_constant(node: Node) -> Iterator[Objection]:
     table, output = node.input(1), node.output()
     if table.type != "INT32":
         yield misreads(node, f"reads the paddings as INT32, but they are {table.type}")
     if output.type == "INT16" and not node.optional_input(2) and (fill := _default_fill(output)):
         yield misreads(node, f"pads INT16 with 0, but the zero point is {fill}")
+
+
+def _check_reflected(node: Node) -> Iterator[Objection]:
+    if node.options.mode == "REFLECT" and 0 in node.input(0).shape:
+        yield refuses(node, "shape", "cannot reflect an empty input; SYMMETRIC would fit")
 
 
 def _constant_numbers(node: Node) -> dict[str, int | float]:
@@ -163,7 +175,7 @@ def _constant(name: str, draw: drawing.Draw) -> Definition:
         quantizing=KEPT,
         version=_constant_version,
         draw=ranked(1, 5)(draw),
-        litert=Support(_LITERT_TYPES, (ranks(most=5), _check_value_coding)),
+        litert=Support(_LITERT_TYPES, (ranks(most=5), _check_value_coding, _check_unscaled_input)),
         micro=Support(
             (*_MICRO_TYPES, "INT16", "INT32"), (ranks(most=5), *micro_checks, _check_micro_constant)
         ),
@@ -188,7 +200,7 @@ DEFINITIONS = [
             quantizing=KEPT,
             version=FOR_INT8_AND_INT16,
             draw=_draw_mirror,
-            litert=Support(MOVABLE, (output_coded_like(), symmetric_int16)),
+            litert=Support(MOVABLE, (output_coded_like(), symmetric_int16, _check_reflected)),
             micro=Support(_MICRO_TYPES),
             exact=True,
         )

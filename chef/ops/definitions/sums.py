@@ -14,9 +14,11 @@ from chef.kernels.numerics.scaling import Scaling
 from chef.kernels.numerics.sigmoids import power_of_two
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import (
+    activation_fits,
     named_operands,
     one_scale_each,
     one_scale_each_or_plain,
+    positive_scales,
     symmetric_int16,
 )
 from chef.ops.definitions._elementwise import (
@@ -124,7 +126,10 @@ def _check_litert_sum(node: Node, sign: int) -> Iterator[Objection]:
 def _check_difference_multiplier(node: Node) -> Iterator[Objection]:
     """LiteRT prepares a multiplier above 1 too, but then applies it as one below."""
     for objection in _BELOW_ONE(node):
-        is_one = quantized_elementwise.sum_scale(_sum_scaling(node, -1)).out == 1
+        is_one = (
+            any(positive_scales(node))
+            or quantized_elementwise.sum_scale(_sum_scaling(node, -1)).out == 1
+        )
         message = objection.message.replace("aborts", "computes noise")
         yield objection if is_one else Objection(MISREAD, message)
 
@@ -164,7 +169,9 @@ def _sum(name: str, sign: int, types: tuple[str, ...], **others: Any) -> Definit
         BINARY,
         infer=infer_activated,
         draw=draw_activated,
-        litert=demanding(scales, symmetric_int16, lambda node: _check_litert_sum(node, sign)),
+        litert=demanding(
+            scales, symmetric_int16, activation_fits, lambda node: _check_litert_sum(node, sign)
+        ),
         implied_options=_sum_options,
         exact=True,
         kernel_numbers=lambda node: _sum_numbers(node, sign),
@@ -250,7 +257,8 @@ def _mul_version(node: Node) -> int:
     return max(version, 3) if 0 < out <= np.float32(a * b) else version
 
 
-_MICRO_SUM = (one_scale_each, _BELOW_ONE, unscaled_int32)
+_MICRO_SUM = (one_scale_each, _BELOW_ONE, activation_fits, unscaled_int32)
+_PRODUCT = (one_scale_each_or_plain, symmetric_int16, activation_fits)
 
 DEFINITIONS = [
     _sum(
@@ -269,8 +277,8 @@ DEFINITIONS = [
         infer=_infer_mul,
         version=_mul_version,
         draw=draw_activated,
-        litert=demanding(one_scale_each_or_plain, symmetric_int16, _check_litert_mul),
-        micro=Support(_MICRO_TYPES, (one_scale_each_or_plain, symmetric_int16, _check_micro_mul)),
+        litert=demanding(*_PRODUCT, _check_litert_mul),
+        micro=Support(_MICRO_TYPES, (*_PRODUCT, _check_micro_mul)),
         kernel_numbers=_mul_numbers,
         exact=True,
     ),

@@ -240,7 +240,7 @@ DEFINITIONS = [
     ),
     _simple("CEIL", np.ceil, FLOAT, jumps=True),
     _simple("FLOOR", np.floor, (*FLOAT, *HALVES), jumps=True),
-    _simple("ROUND", np.rint, (*FLOAT, *HALVES), jumps=True),
+    _simple("ROUND", elementary.round_to_even, (*FLOAT, *HALVES), jumps=True),
     _simple("SQUARE", np.square, FLOAT),
     _simple("SIN", np.sin, _HALF_TOO, version=_FOR_HALVES, exact=False),
     _simple("COS", np.cos, _HALF_TOO, version=_FOR_HALVES, exact=False),
