@@ -1,9 +1,7 @@
-"""Choosing among overlapping boxes. A box is two opposite corners: y, x, y, x.
-
-Of equal scores the earlier one wins.
-"""
+"""Choosing among overlapping boxes. A box is two opposite corners: y, x, y, x."""
 
 import collections
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -59,7 +57,7 @@ def _best_first(scores: Array, least: float, count: int) -> Iterator[Array]:
 
 
 def suppress(boxes: Boxes, scores: Array, limits: Limits, each: int | None = None) -> Array:
-    """The places of the chosen scores, best first.
+    """The places of the chosen scores, best first. Of equal ones the earlier wins.
 
     `scores` has a row for each class. Boxes compete within a class, for `each` places in it.
     """
@@ -88,28 +86,69 @@ def suppress(boxes: Boxes, scores: Array, limits: Limits, each: int | None = Non
     return np.array(chosen, np.intp)
 
 
-def suppress_softly(
+class _Queue:
+    """GNU C++'s priority queue of entries that begin with a score, since it decides among ties."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[float, int, int]] = []
+
+    def push(self, entry: tuple[float, int, int], hole: int | None = None) -> None:
+        entries = self.entries
+        if hole is None:
+            hole = len(entries)
+            entries.append(entry)
+        while hole and entries[parent := hole - 1 >> 1][0] < entry[0]:
+            entries[hole], hole = entries[parent], parent
+        entries[hole] = entry
+
+    def pop(self) -> tuple[float, int, int]:
+        entries, hole = self.entries, 0
+        best, last = entries[0], entries.pop()
+        while (child := 2 * hole + 1) < len(entries):
+            child += child + 1 < len(entries) and not entries[child + 1][0] < entries[child][0]
+            entries[hole], hole = entries[child], child
+        if entries:
+            self.push(last, hole)
+        return best
+
+
+def suppress_in_turn(
     boxes: Array, scores: Array, limits: Limits, sigma: float
 ) -> tuple[Array, Array]:
-    """The chosen boxes' numbers and scores, when an overlap below the limit lowers a score."""
-    left = np.flatnonzero(scores >= limits.score)
-    rivals, scores = measured(boxes[left]), scores[left]
+    """The chosen boxes' numbers and scores, as LiteRT's queue gives them.
+
+    With a positive `sigma`, an overlap below the limit lowers a score. A chosen box goes back into
+    the queue, so one that does not suppress itself, having no area, is chosen again.
+    """
+    queue, rivals = _Queue(), measured(boxes)
+    candidates = np.flatnonzero(scores >= limits.score)
+    for entry in zip(scores[candidates].tolist(), candidates.tolist(), itertools.repeat(0)):
+        queue.push(entry)
     chosen: list[int] = []
     chosen_scores = []
-    while left.size and len(chosen) < limits.boxes:
-        best = scores.argmax()
-        if not scores[best] >= limits.score:
-            break
-        chosen.append(left[best])
-        chosen_scores.append(scores[best])
-        overlap = overlaps(rivals[:, best, None], rivals)[0]
-        near = np.flatnonzero(overlap >= min(limits.overlap, just_above(0)))
-        overlap = overlap[near]
-        lowered = scores[near] * elementary.exp(-0.5 / sigma * overlap * overlap)
-        scores[near] = np.where(overlap < limits.overlap, lowered, -np.inf)
-        scores[best] = -np.inf
-        scores[near[~(scores[near] >= limits.score)]] = -np.inf
+    while queue.entries and len(chosen) < min(limits.boxes, len(candidates)):
+        # The box has met the chosen ones before `met` already.
+        before, number, met = queue.pop()
+        overlap, score = overlaps(rivals[:, number, None], rivals[:, chosen[met:]])[0, ::-1], before
+        if (overlap >= limits.overlap).any():
+            continue
+        if sigma > 0 and overlap.any():
+            factors = elementary.exp(np.float32(-0.5 / sigma) * overlap * overlap)
+            score = np.append(np.float32(before), factors).cumprod().item(-1)
+        if score >= limits.score:
+            queue.push((score, number, len(chosen)))
+        if score == before:
+            chosen.append(number)
+            chosen_scores.append(score)
     return np.array(chosen, np.intp), np.array(chosen_scores, np.float32)
+
+
+def is_plain_choice(boxes: Array, scores: Array, chosen: Array, limits: Limits) -> bool:
+    """Whether no chosen box ties with another box, and each would suppress itself."""
+    best, own = scores[chosen], measured(boxes[chosen])[4]
+    top = np.sort(scores[scores >= best.min(initial=np.inf)])
+    alone = top.searchsorted(best, "right") - top.searchsorted(best) == 1
+    return bool((alone & (own / (own + own - own) >= limits.overlap)).all())
 
 
 def just_above(bound: float) -> float:

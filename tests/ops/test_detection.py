@@ -63,3 +63,12 @@ def test_suppression_among_many_boxes(overlap):
     boxes, scores = rng.random((1500, 4), np.float32), rng.permutation(1500).astype(np.float32)
     limits = [np.int32(300), np.float32(overlap), np.float32(0)]
     assert_agrees("NON_MAX_SUPPRESSION_V4", [boxes, scores, *limits], ["INT32"] * 2)
+
+
+@pytest.mark.parametrize("sigma", [0, 0.4])
+def test_suppression_with_ties_and_flat_boxes(sigma):
+    for rng in trials(12):
+        boxes, scores = rng.integers(0, 9, (40, 4)), rng.integers(-2, 5, 40) / 4
+        settings = np.float32([rng.uniform(0.1, 0.7), rng.uniform(-1, 0.5), sigma])
+        inputs = [np.float32(boxes), np.float32(scores), np.int32(rng.integers(1, 45)), *settings]
+        assert_agrees("NON_MAX_SUPPRESSION_V5", inputs, ["INT32", "FLOAT32", "INT32"], rtol=1e-6)

@@ -201,3 +201,9 @@ def test_a_variable_starts_at_zero_in_tflite_micro(runtimes):
     interpreter, steps = chef.Interpreter(model, arithmetic="tflm"), [[X[0, :, 0].copy()]] * 2
     theirs = runtimes["tflm"].run(model, [*map(Call, steps)])
     assert [interpreter.run(x)[0].tolist() for x in steps] == [y.tolist() for (y,) in theirs]
+
+
+@pytest.mark.parametrize("operator", ["RESHAPE", "TRANSPOSE", "TILE", "BROADCAST_TO"])
+def test_types_are_checked_though_the_shape_comes_with_a_run(operator):
+    model, _ = build(operator, [X, np.int32([2, 1, 0])], "INT32")
+    assert [finding.code for finding in chef.check(model)] == ["type-mismatch"]

@@ -1,8 +1,8 @@
 """What the rules of operators without weights or state have in common."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.tables import Affine
 from chef.model import Quantization
 from chef.model.dtypes import TypeName, dtype_of
-from chef.ops.node import Node, Spec
+from chef.ops.node import Node, Spec, ValueNeededError
 from chef.ops.specification import QUANTIZED, Codings
+
+_Specs = TypeVar("_Specs", bound=Spec | Sequence[Spec])
 
 FLOAT = ("FLOAT32",)
 INDICES = ("INT32", "INT64")
@@ -39,6 +41,27 @@ def kept_output(node: Node) -> Spec:
         problem = f"its output is {output.type}, but must have the input's type, {data.type}"
         raise InvalidError(problem, "type-mismatch")
     return output
+
+
+def require_outputs(node: Node, *types: TypeName) -> None:
+    """For a rule to call before it asks for a value, which may come only with a run."""
+    for position, (output, type) in enumerate(zip(node.outputs, types)):
+        if output is not None and output.type != type:
+            name = "its output" if len(node.outputs) == 1 else f"output {position}"
+            raise InvalidError(f"{name} is {output.type}, but must be {type}", "type-mismatch")
+
+
+def keeping_type(infer: Callable[[Node], _Specs], position: int = 0) -> Callable[[Node], _Specs]:
+    """The rule, which now checks that its outputs have an input's type even if it is deferred."""
+
+    def rule(node: Node) -> _Specs:
+        try:
+            return infer(node)
+        except ValueNeededError:
+            require_outputs(node, *[node.input(position).type] * len(node.outputs))
+            raise
+
+    return rule
 
 
 def declared_type(node: Node, default: TypeName, position: int = 0) -> TypeName:

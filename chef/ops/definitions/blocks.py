@@ -15,6 +15,7 @@ from chef.ops.definitions._moving import MICRO_USUAL, USUAL, WORDS, coded_alike,
 from chef.ops.definitions._simple import (
     affine,
     is_quantized,
+    keeping_type,
     like_input,
     require,
     require_rank,
@@ -208,7 +209,7 @@ DEFINITIONS = [
     ),
     _batch_mover(
         "SPACE_TO_BATCH_ND",
-        _infer_space_to_batch,
+        keeping_type(_infer_space_to_batch),
         _prepare_space_to_batch,
         _draw_space_to_batch,
         "paddings",
@@ -216,7 +217,7 @@ DEFINITIONS = [
     ),
     _batch_mover(
         "BATCH_TO_SPACE_ND",
-        _infer_batch_to_space,
+        keeping_type(_infer_batch_to_space),
         _prepare_batch_to_space,
         _draw_batch_to_space,
         "crops",

@@ -17,6 +17,7 @@ from chef.ops.definitions._simple import (
     FLOAT,
     affine,
     require,
+    require_outputs,
     require_rank,
     require_shape,
     require_single,
@@ -47,6 +48,7 @@ def _infer_suppression(node: Node) -> list[Spec]:
     for position in range(3, len(node.inputs)):
         require_single(node.input(position), f"input {position}")
         require_type(node.input(position), FLOAT, f"input {position}")
+    require_outputs(node, "INT32", *[boxes.type] * (len(node.inputs) == 6), "INT32")
     shape = sizes(node, 2, "the number of boxes to keep", 1)
     scores = [Spec(node.input(1).type, shape)] if len(node.inputs) == 6 else []
     return [Spec("INT32", shape), *scores, Spec("INT32", ())]
@@ -60,11 +62,11 @@ def _prepare_suppression(node: Node) -> Kernel:
         if sigma and sigma[0] < 0:
             raise ChefError(f"sigma must not be negative, but is {sigma[0]:g}")
         limits = detection.Limits(count, detection.just_above(score), overlap)
-        if any(sigma):
-            chosen, kept = detection.suppress_softly(boxes, scores, limits, *sigma)
-        else:
-            chosen = detection.suppress(boxes.__getitem__, scores[None], limits)
+        chosen = None if any(sigma) else detection.suppress(boxes.__getitem__, scores[None], limits)
+        if chosen is not None and detection.is_plain_choice(boxes, scores, chosen, limits):
             kept = scores[chosen]
+        else:
+            chosen, kept = detection.suppress_in_turn(boxes, scores, limits, sum(sigma))
         soft_scores = [_padded(kept, count, np.float32)] if sigma else []
         return [_padded(chosen, count, np.int32), *soft_scores, np.array(len(chosen), np.int32)]
 
@@ -217,7 +219,7 @@ DEFINITIONS = [
         draw=_draw_suppression(),
         litert=_LITERT_SUPPRESSION,
         jumps=True,
-        scratch=24,
+        scratch=48,
     ),
     Definition(
         "NON_MAX_SUPPRESSION_V5",
@@ -230,7 +232,7 @@ DEFINITIONS = [
         draw=_draw_suppression(0, 0.5),
         litert=_LITERT_SUPPRESSION,
         jumps=True,
-        scratch=24,
+        scratch=48,
     ),
     Definition(
         "TFLite_Detection_PostProcess",

@@ -28,6 +28,7 @@ from chef.ops.definitions._simple import (
     dtype,
     like_input,
     require,
+    require_outputs,
     require_rank,
     require_shape,
     require_type,
@@ -164,6 +165,7 @@ def _infer_sparse(node: Node) -> Spec:
     require(node.input(2).shape[0], "the shape must have a value")
     require_shape(places, (*ids.shape, *node.input(2).shape), "the places")
     require_shape(weights, ids.shape, "the weights")
+    require_outputs(node, "FLOAT32")
     return Spec("FLOAT32", (*sizes(node, 2, "the shape")[:-1], *table.shape[1:]))
 
 

@@ -24,6 +24,7 @@ from chef.ops.definitions._simple import (
     INDICES,
     broadcast,
     dtype,
+    keeping_type,
     like_input,
     require,
     require_rank,
@@ -145,7 +146,7 @@ _BOUNDS = ("start", "limit", "delta")
 DEFINITIONS = [
     Definition(
         "FILL",
-        _infer_fill,
+        keeping_type(_infer_fill, 1),
         _prepare_fill,
         CARRIED,
         (SHAPE, Operand("value")),
@@ -180,7 +181,7 @@ DEFINITIONS = [
     ),
     Definition(
         "BROADCAST_TO",
-        _infer_broadcast_to,
+        keeping_type(_infer_broadcast_to),
         _prepare_broadcast_to,
         CARRIED,
         _BROADCAST,
@@ -194,7 +195,7 @@ DEFINITIONS = [
     ),
     Definition(
         "BroadcastTo",
-        _infer_broadcast_to,
+        keeping_type(_infer_broadcast_to),
         _prepare_broadcast_to,
         CARRIED,
         _BROADCAST,
@@ -205,7 +206,7 @@ DEFINITIONS = [
     ),
     Definition(
         "TILE",
-        _infer_tile,
+        keeping_type(_infer_tile),
         _prepare_tile,
         CARRIED,
         (INPUT, Operand("multiples", Role.SHAPE)),
@@ -218,7 +219,7 @@ DEFINITIONS = [
     ),
     Definition(
         "RANGE",
-        _infer_range,
+        keeping_type(_infer_range),
         _prepare_range,
         (*FLOAT, *INDICES),
         [Operand(name, Role.SHAPE) for name in _BOUNDS],

@@ -25,6 +25,7 @@ from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
     integers,
+    keeping_type,
     like_input,
     require,
     require_shape,
@@ -155,7 +156,7 @@ _REVERSED = (*USUAL, "INT16", "BOOL")
 DEFINITIONS = [
     Definition(
         "TRANSPOSE",
-        _infer_transpose,
+        keeping_type(_infer_transpose),
         _prepare_transpose,
         CARRIED,
         (INPUT, Operand("permutation", Role.AXIS)),

@@ -30,6 +30,7 @@ from chef.ops.definitions._moving import (
 from chef.ops.definitions._simple import (
     INDICES,
     MOVABLE,
+    keeping_type,
     like_input,
     require,
     require_rank,
@@ -166,7 +167,7 @@ def _draw_one_hot(dice: Random, x: Flow) -> Drawn:
 DEFINITIONS = [
     Definition(
         "SCATTER_ND",
-        _infer_scatter_nd,
+        keeping_type(_infer_scatter_nd, 1),
         _prepare_scatter_nd,
         MOVABLE,
         (
@@ -191,7 +192,7 @@ DEFINITIONS = [
     ),
     Definition(
         "SPARSE_TO_DENSE",
-        _infer_sparse_to_dense,
+        keeping_type(_infer_sparse_to_dense, 2),
         _prepare_sparse_to_dense,
         CARRIED,
         (
@@ -217,7 +218,7 @@ DEFINITIONS = [
     ),
     Definition(
         "ONE_HOT",
-        _infer_one_hot,
+        keeping_type(_infer_one_hot, 2),
         _prepare_one_hot,
         WORDS,
         (

@@ -17,6 +17,7 @@ from chef.ops.definitions._simple import (
     dtype,
     like_input,
     require,
+    require_outputs,
     require_rank,
     require_supported,
     require_type,
@@ -35,13 +36,14 @@ _CONDITIONS = ("BOOL", *FLOAT, "INT8", "UINT8", *INDICES, "UINT32")
 def _infer_top_k(node: Node) -> list[Spec]:
     require_rank(node.input(0), 1)
     *rows, length = node.input(0).shape
+    declared = declared_type(node, "INT32", 1)
+    index_type = declared if declared in ("INT16", "INT64") else "INT32"
+    require_outputs(node, node.input(0).type, index_type)
+    problem = f"INT16 cannot number the {length} values of the last axis"
+    require(index_type != "INT16" or length < 2**15, problem)
     (count,) = sizes(node, 1, "k", 1)
     require(count <= length, f"k is {count}, but the last axis has only {length} values")
-    declared = declared_type(node, "INT32", 1)
-    positions = Spec(declared if declared in ("INT16", "INT64") else "INT32", (*rows, count))
-    problem = f"INT16 cannot number the {length} values of the last axis"
-    require(positions.type != "INT16" or length < 2**15, problem)
-    return [like_input(node, positions.shape), positions]
+    return [like_input(node, (*rows, count)), Spec(index_type, (*rows, count))]
 
 
 def _prepare_top_k(node: Node) -> Kernel:
@@ -81,6 +83,7 @@ def _narrow_positions(node: Node) -> Iterator[Objection]:
 
 def _infer_where(node: Node) -> Spec:
     require_supported(node.input(0), _CONDITIONS)
+    require_outputs(node, "INT64")
     shape = node.input(0).shape
     return Spec("INT64", (int(np.count_nonzero(node.value(0))) if all(shape) else 0, len(shape)))
 
@@ -106,6 +109,7 @@ def _infer_unique(node: Node) -> list[Spec]:
     require_supported(source, NUMBERS)
     places = Spec(node.options.idx_out_type, source.shape)
     require_type(places, INDICES, "the option idx_out_type")
+    require_outputs(node, source.type, places.type)
     count = np.unique(node.value(0)).size if all(source.shape) else 0
     return [like_input(node, (count,)), places]
 

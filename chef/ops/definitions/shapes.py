@@ -32,6 +32,7 @@ from chef.ops.definitions._simple import (
     declared_type,
     dtype,
     integers,
+    keeping_type,
     like_input,
     require,
     require_rank,
@@ -202,7 +203,7 @@ _SQUEEZE = ranks(most=8), _short_option("squeeze_dims")
 
 RESHAPE = Definition(
     "RESHAPE",
-    _infer_reshape,
+    keeping_type(_infer_reshape),
     _prepare_reshape,
     CARRIED,
     (INPUT, SHAPE._replace(optional=True, example=_fitting_shape)),
@@ -230,7 +231,7 @@ DEFINITIONS = [
     ),
     Definition(
         "EXPAND_DIMS",
-        _infer_expand_dims,
+        keeping_type(_infer_expand_dims),
         _prepare_reshape,
         CARRIED,
         (INPUT, AXIS),

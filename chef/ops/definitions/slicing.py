@@ -21,6 +21,7 @@ from chef.ops.definitions._moving import (
 from chef.ops.definitions._simple import (
     INDICES,
     integers,
+    keeping_type,
     like_input,
     require,
     require_rank,
@@ -273,7 +274,7 @@ _SLICE = input_types(1, "begin", *INDICES), _declared_block
 DEFINITIONS = [
     Definition(
         "SLICE",
-        _infer_slice,
+        keeping_type(_infer_slice),
         _prepare_slice,
         CARRIED,
         (INPUT, sizing("begin", _fitting_begin), sizing("size", _fitting_size)),
@@ -290,7 +291,7 @@ DEFINITIONS = [
     ),
     Definition(
         "STRIDED_SLICE",
-        lambda node: like_input(node, _cut_shape(_strided_cuts(node))),
+        keeping_type(lambda node: like_input(node, _cut_shape(_strided_cuts(node)))),
         _prepare_strided,
         CARRIED,
         (INPUT, *(Operand(name, Role.SHAPE) for name in _STRIDED_INPUTS.values())),

@@ -11,7 +11,14 @@ from chef.ops.definition import Definition
 from chef.ops.definitions._demands import input_types
 from chef.ops.definitions._elementwise import Function, elementwise, stored
 from chef.ops.definitions._moving import input_rank
-from chef.ops.definitions._simple import FLOAT, require, require_rank, require_type, sizes
+from chef.ops.definitions._simple import (
+    FLOAT,
+    require,
+    require_outputs,
+    require_rank,
+    require_type,
+    sizes,
+)
 from chef.ops.drawing import Drawn, Flow, ints, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, sizing
@@ -28,6 +35,7 @@ def _lengths(node: Node) -> Shape:
 
 def _infer_rfft2d(node: Node) -> Spec:
     require_rank(node.input(0), 2)
+    require_outputs(node, "COMPLEX64")
     height, width = _lengths(node)
     return Spec("COMPLEX64", (*node.input(0).shape[:-2], height, width // 2 + 1))
 

@@ -24,6 +24,7 @@ from chef.ops.definitions._simple import (
     INDICES,
     axis_input,
     integers,
+    keeping_type,
     like_input,
     replaced,
     require,
@@ -132,7 +133,7 @@ DEFINITIONS = [
     ),
     Definition(
         "SPLIT",
-        _infer_split,
+        keeping_type(_infer_split, 1),
         lambda node: _prepare_split(node, 1, 0),
         CARRIED,
         (AXIS, INPUT),
@@ -148,7 +149,7 @@ DEFINITIONS = [
     ),
     Definition(
         "SPLIT_V",
-        _infer_split_v,
+        keeping_type(_infer_split_v),
         lambda node: _prepare_split(node, 0, 2),
         CARRIED,
         (INPUT, Operand("sizes", Role.SHAPE), AXIS),

@@ -16,6 +16,7 @@ from chef.ops.definitions._moving import WORDS, none_left_out
 from chef.ops.definitions._simple import (
     FLOAT,
     require,
+    require_outputs,
     require_rank,
     require_shape,
     require_type,
@@ -73,8 +74,7 @@ def _infer_skip_gram(node: Node) -> Spec:
     for option, least in (("ngram_size", 1), ("max_skip_size", 0)):
         value = getattr(node.options, option)
         require(value >= least, f"{option} must be at least {least}, not {value}")
-    if node.outputs[0] is not None:
-        require_type(node.output(), ("STRING",), "the output")
+    require_outputs(node, "STRING")
     return Spec("STRING", _skip_grams(node).shape)
 
 
@@ -131,9 +131,8 @@ def _prepare_projection(node: Node) -> Kernel:
 
 @ranked(1, 3)
 def _draw_projection(dice: Random, x: Flow) -> Drawn:
-    shape = (dice.randint(1, 3), dice.randint(1, 4))
-    seeds = np.array([dice.random() for _ in range(math.prod(shape))], np.float32).reshape(shape)
-    weights = [Learned(x.shape[:1])] * dice.randint(0, 1)
+    seeds = Learned((dice.randint(1, 3), dice.randint(1, 4)), "FLOAT32")
+    weights = [Learned(x.shape[:1], "FLOAT32")] * dice.randint(0, 1)
     return Drawn([seeds, x, *weights], {"type": dice.choice(("SPARSE", "DENSE"))})
 
 

@@ -16,6 +16,7 @@ from chef.ops.definitions._simple import (
     FLOAT,
     dtype,
     integers,
+    keeping_type,
     like_input,
     require,
     require_single,
@@ -173,7 +174,7 @@ _FILL, _START = Operand("fill value", Role.SETTING), Operand("initial value", Ro
 DEFINITIONS = [
     Definition(
         "DILATE",
-        lambda node: _spread_output(node, 2, _dilations(node)),
+        keeping_type(lambda node: _spread_output(node, 2, _dilations(node))),
         _prepare_dilate,
         CARRIED,
         (INPUT, Operand("dilations", Role.SHAPE), _FILL),
