@@ -10,7 +10,7 @@ _SEED = 81
 
 def fingerprints(strings: Array) -> Array:
     """`strings` has a row of at least four bytes for each string."""
-    count, length = strings.shape
+    length = strings.shape[1]
 
     def word(start: int, dtype: str = "<u8") -> Array:
         """A negative start counts from the end."""
@@ -18,7 +18,7 @@ def fingerprints(strings: Array) -> Array:
         return np.ascontiguousarray(chosen).view(dtype)[:, 0].astype(np.uint64)
 
     def number(value: int) -> Array:
-        return np.full(count, value % 2**64, np.uint64)
+        return np.array([value % 2**64], np.uint64)
 
     k0, k1, k2, factor = map(number, (_K0, _K1, _K2, _K2 + 2 * length))
     if length < 8:

@@ -10,27 +10,29 @@ from chef.kernels.numerics import elementary
 _WORD = (1 << 32) - 1
 _BLOCKS_AT_ONCE = 1 << 13
 _PHILOX_FACTORS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
-_PHILOX_KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint32)
+_PHILOX_KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint64)
 _THREEFRY_PARITY = 0x1BD11BDA
 _THREEFRY_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
 def philox(key: int, counter: int, upper_counter: int, blocks: int) -> Array:
     """Four 32-bit words for each value of a 64-bit counter. The other two numbers stay fixed."""
-    rounds = np.arange(10, dtype=np.uint32)[:, None, None]
-    keys = _column(key) + rounds * _PHILOX_KEY_STEPS
+    rounds = np.arange(10, dtype=np.uint64)[:, None, None]
+    keys, word, half = _column(key) + rounds * _PHILOX_KEY_STEPS, np.uint64(_WORD), np.uint64(32)
 
     def encrypt(low: Array, high: Array) -> list[Array]:
-        # A block's words 0 and 2 are multiplied; 1 and 3 are mixed into the products.
-        even, odd = np.empty((2, len(low)), np.uint32), np.empty((2, len(low)), np.uint32)
+        # A block's words 0 and 2 are multiplied; 1 and 3 are mixed into the products. Only the
+        # lower half of each number counts.
+        even, odd, products = np.empty((3, 2, len(low)), np.uint64)
         even[0], odd[0] = low, high
         even[1], odd[1] = _column(upper_counter)
         for round_key in keys:
-            products = (even * _PHILOX_FACTORS)[::-1]
-            even = (products >> np.uint64(32)).astype(np.uint32)
+            np.multiply(even[::-1], _PHILOX_FACTORS[::-1], out=products)
+            np.right_shift(products, half, out=even)
             even ^= odd
             even ^= round_key
-            odd = products.astype(np.uint32)
+            even &= word
+            odd, products = products, odd
         return [even[0], odd[0], even[1], odd[1]]
 
     return _stream(encrypt, counter, blocks, 4)
@@ -56,7 +58,7 @@ def threefry(key: int, counter: int, blocks: int) -> Array:
 
 
 def _column(number: int) -> Array:
-    return np.array([[number & _WORD], [number >> 32 & _WORD]], np.uint32)
+    return np.array([[number & _WORD], [number >> 32 & _WORD]], np.uint64)
 
 
 def _stream(

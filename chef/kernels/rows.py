@@ -7,8 +7,8 @@ import numpy as np
 
 from chef.arrays import Array, Shape
 
-# Fewer values than this are not worth a pass of their own.
-_LEAST_PASS = 1024
+# Fewer values than this, or shorter rows, are added faster one by one.
+_LEAST_PASS, _SHORTEST_ROW = 1024, 8
 
 
 def by_rows(
@@ -38,14 +38,12 @@ def summed_rows(count: int, places: Array, rows: Array) -> Array:
     """For each of `count` places the sum of its rows, added in their order as floats need."""
     sums, length = np.zeros((count, rows.shape[1]), rows.dtype), rows.shape[1]
     pending, earliest = np.arange(len(places)), np.empty(count, np.intp)
-    while pending.size:
+    while pending.size and length >= _SHORTEST_ROW:
         # Each pass takes the earliest row that is left for each place.
         earliest[places[::-1]] = pending[::-1]
         now = earliest[places] == pending
         chosen, targets = pending[now], places[now]
-        if chosen.size * length < max(_LEAST_PASS, 4 * pending.size):
-            cells = places[:, None] * length + np.arange(length)
-            np.add.at(sums.reshape(-1), cells.ravel(), rows.take(pending, 0).ravel())
+        if chosen.size * length < max(_LEAST_PASS, _SHORTEST_ROW * pending.size):
             break
         if chosen.size * _LEAST_PASS <= length:
             for target, row in zip(targets.tolist(), chosen.tolist()):
@@ -55,4 +53,8 @@ def summed_rows(count: int, places: Array, rows: Array) -> Array:
             part += rows if chosen.size == len(rows) else rows.take(chosen, 0)
             sums[targets] = part
         pending, places = pending[~now], places[~now]
+    if pending.size:
+        cells = places if length == 1 else places[:, None] * length + np.arange(length)
+        rest = rows if pending.size == len(rows) else rows.take(pending, 0)
+        np.add.at(sums.reshape(-1), cells.ravel(), rest.ravel())
     return sums

@@ -176,8 +176,10 @@ def test_scattered_rows_add_up_in_their_order(rows, length, places):
 
 @pytest.mark.parametrize("type", ["float32", "uint8", "int64"])
 def test_top_k_with_ties(type):
-    x = np.random.default_rng(0).integers(0, 9, (7, 30)).astype(type)
-    for count in (1, 4, 30):
+    x = np.random.default_rng(0).integers(0, 99, (7, 300)).astype(type)
+    if type == "float32":
+        x[0, ::3] = x[1, 2:] = np.nan
+    for count in (1, 4, 30, 300):
         assert_agrees("TOPK_V2", [x, ints(count)], [type.upper(), "INT32"])
 
 
@@ -207,3 +209,10 @@ def test_a_variable_starts_at_zero_in_tflite_micro(runtimes):
 def test_types_are_checked_though_the_shape_comes_with_a_run(operator):
     model, _ = build(operator, [X, np.int32([2, 1, 0])], "INT32")
     assert [finding.code for finding in chef.check(model)] == ["type-mismatch"]
+
+
+@pytest.mark.parametrize("length", [6, 12, 16])
+def test_reversing_bytes(length):
+    x = np.random.default_rng(0).integers(-128, 128, (3, 2, length), np.int8)
+    for axes in (ints(2), ints(1, 2)):
+        assert_agrees("REVERSE_V2", [x, axes], "INT8")

@@ -43,8 +43,13 @@ def kept_output(node: Node) -> Spec:
     return output
 
 
-def require_outputs(node: Node, *types: TypeName) -> None:
-    """For a rule to call before it asks for a value, which may come only with a run."""
+def outputs_if_deferred(node: Node, needed: int, *types: TypeName) -> None:
+    """Checks the outputs' types now, if their shapes wait for the value of the `needed` input."""
+    if node.input(needed).load is None:
+        _require_outputs(node, types)
+
+
+def _require_outputs(node: Node, types: Sequence[TypeName]) -> None:
     for position, (output, type) in enumerate(zip(node.outputs, types)):
         if output is not None and output.type != type:
             name = "its output" if len(node.outputs) == 1 else f"output {position}"
@@ -58,7 +63,7 @@ def keeping_type(infer: Callable[[Node], _Specs], position: int = 0) -> Callable
         try:
             return infer(node)
         except ValueNeededError:
-            require_outputs(node, *[node.input(position).type] * len(node.outputs))
+            _require_outputs(node, [node.input(position).type] * len(node.outputs))
             raise
 
     return rule

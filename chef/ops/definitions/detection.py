@@ -16,8 +16,8 @@ from chef.ops.definitions._moving import input_rank
 from chef.ops.definitions._simple import (
     FLOAT,
     affine,
+    outputs_if_deferred,
     require,
-    require_outputs,
     require_rank,
     require_shape,
     require_single,
@@ -48,7 +48,7 @@ def _infer_suppression(node: Node) -> list[Spec]:
     for position in range(3, len(node.inputs)):
         require_single(node.input(position), f"input {position}")
         require_type(node.input(position), FLOAT, f"input {position}")
-    require_outputs(node, "INT32", *[boxes.type] * (len(node.inputs) == 6), "INT32")
+    outputs_if_deferred(node, 2, "INT32", *[boxes.type] * (len(node.inputs) == 6), "INT32")
     shape = sizes(node, 2, "the number of boxes to keep", 1)
     scores = [Spec(node.input(1).type, shape)] if len(node.inputs) == 6 else []
     return [Spec("INT32", shape), *scores, Spec("INT32", ())]

@@ -27,8 +27,8 @@ from chef.ops.definitions._simple import (
     declared_type,
     dtype,
     like_input,
+    outputs_if_deferred,
     require,
-    require_outputs,
     require_rank,
     require_shape,
     require_type,
@@ -165,7 +165,7 @@ def _infer_sparse(node: Node) -> Spec:
     require(node.input(2).shape[0], "the shape must have a value")
     require_shape(places, (*ids.shape, *node.input(2).shape), "the places")
     require_shape(weights, ids.shape, "the weights")
-    require_outputs(node, "FLOAT32")
+    outputs_if_deferred(node, 2, "FLOAT32")
     return Spec("FLOAT32", (*sizes(node, 2, "the shape")[:-1], *table.shape[1:]))
 
 

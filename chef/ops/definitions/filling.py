@@ -114,6 +114,9 @@ def _prepare_range(node: Node) -> Kernel:
     shape = node.output().shape
 
     def kernel(start: Array, _limit: Array, delta: Array) -> Array:
+        if delta.dtype.kind == "i":
+            first, step = start.item(), delta.item()
+            return np.arange(first, first + shape[0] * step, step, dtype=delta.dtype)
         # Adding step by step, as LiteRT does, rounds otherwise than multiplying.
         steps = np.full(shape, delta.item(), delta.dtype)
         steps[:1] = start.item()

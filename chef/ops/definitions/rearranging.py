@@ -24,6 +24,7 @@ from chef.ops.definitions._moving import (
 from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
+    dtype,
     integers,
     keeping_type,
     like_input,
@@ -73,8 +74,21 @@ def _infer_reverse(node: Node) -> Spec:
 
 
 def _prepare_reverse(node: Node) -> Kernel:
-    axes = tuple(_distinct_axes(node, "the axes"))
-    return by_rows(lambda rows: np.flip(rows, axes), node.input(0).shape, max(axes, default=-1) + 1)
+    axes, shape = tuple(_distinct_axes(node, "the axes")), node.input(0).shape
+
+    def flip(x: Array) -> Array:
+        return np.flip(x, axes)
+
+    if len(shape) - 1 not in axes:
+        return by_rows(flip, shape, max(axes, default=-1) + 1)
+    if dtype(node.output()).itemsize > 1 or shape[-1] % 2:
+        index = tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape)))
+        return lambda x, _: x[index]
+    # Single bytes move slowly, so they are reversed within words, and the words among each other.
+    word = np.dtype(f"u{math.gcd(shape[-1], 8)}")
+    move = by_rows(flip, (*shape[:-1], shape[-1] // word.itemsize), len(shape))
+    swapped = word.newbyteorder()
+    return lambda x, _: move(np.ascontiguousarray(x).view(swapped).astype(word)).view(x.dtype)
 
 
 def _adjacent_axes(node: Node) -> Iterator[Objection]:

@@ -18,8 +18,8 @@ from chef.ops.definitions._simple import (
     INDICES,
     declared_type,
     dtype,
+    outputs_if_deferred,
     require,
-    require_outputs,
     require_rank,
     require_type,
     sizes,
@@ -64,7 +64,7 @@ def _source(node: Node, words: int, advance: int) -> Callable[[], Array]:
 def _infer_random(node: Node) -> Spec:
     require_rank(node.input(0), 1, 1, "the shape")
     require_type(node.input(0), INDICES, "the shape")
-    require_outputs(node, "FLOAT32")
+    outputs_if_deferred(node, 0, "FLOAT32")
     return Spec("FLOAT32", sizes(node, 0, "the shape"))
 
 

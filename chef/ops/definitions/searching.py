@@ -16,20 +16,21 @@ from chef.ops.definitions._simple import (
     declared_type,
     dtype,
     like_input,
+    outputs_if_deferred,
     require,
-    require_outputs,
     require_rank,
     require_supported,
     require_type,
     sizes,
 )
 from chef.ops.drawing import Drawn, Flow, ints, ranked
-from chef.ops.node import Node, Spec
+from chef.ops.node import Node, Spec, once_a_node
 from chef.ops.operands import INPUT, Operand, Role
 from chef.ops.specification import KEPT
 from chef.ops.support import Kernel, Objection, Support, refuses
 from chef.ops.versioning import by_type, first
 
+_FEWEST_GROUPS = 128
 _CONDITIONS = ("BOOL", *FLOAT, "INT8", "UINT8", *INDICES, "UINT32")
 
 
@@ -38,7 +39,7 @@ def _infer_top_k(node: Node) -> list[Spec]:
     *rows, length = node.input(0).shape
     declared = declared_type(node, "INT32", 1)
     index_type = declared if declared in ("INT16", "INT64") else "INT32"
-    require_outputs(node, node.input(0).type, index_type)
+    outputs_if_deferred(node, 1, node.input(0).type, index_type)
     problem = f"INT16 cannot number the {length} values of the last axis"
     require(index_type != "INT16" or length < 2**15, problem)
     (count,) = sizes(node, 1, "k", 1)
@@ -48,32 +49,37 @@ def _infer_top_k(node: Node) -> list[Spec]:
 
 def _prepare_top_k(node: Node) -> Kernel:
     shape, index_type, length = node.output().shape, dtype(node.output(1)), node.input(0).shape[-1]
-    count, starts = shape[-1], np.arange(0, math.prod(node.input(0).shape), length)[:, None]
+    starts = np.arange(0, math.prod(node.input(0).shape), length)[:, None]
 
     def kernel(x: Array, _k: Array) -> list[Array]:
-        # Of equal values the earlier comes first, and NaN last. Unlike negation, ~ cannot overflow.
-        keys = (-x if x.dtype.kind == "f" else ~x).reshape(-1, length)
-        places = _least(keys, count, starts)
+        places = _greatest(x.reshape(-1, length), shape[-1], starts)
         return [x.take(places).reshape(shape), (places - starts).astype(index_type).reshape(shape)]
 
     return kernel
 
 
-def _least(keys: Array, count: int, starts: Array) -> Array:
-    """The flat places of each row's least keys, in order. Only those that can count are sorted."""
-    # NumPy partitions narrower integers several times more slowly.
-    wide = keys.astype(np.int32 if keys.itemsize < 4 else keys.dtype)
-    wide.partition(count - 1)
-    candidates = np.flatnonzero(~(keys > wide[:, count - 1, None].astype(keys.dtype)))
+def _opposite(x: Array) -> Array:
+    """Sorts the other way, with NaN still last. Unlike negation, ~ cannot overflow."""
+    return -x if x.dtype.kind == "f" else ~x
+
+
+def _greatest(x: Array, count: int, starts: Array) -> Array:
+    """The flat places of each row's greatest values, in order. Of equals the earlier wins."""
+    # Only what reaches the `count`th best of some groups' maxima can count, and needs sorting.
+    groups = min(max(4 * count, _FEWEST_GROUPS), x.shape[1])
+    maxima = np.fmax.reduce(x[:, : x.shape[1] // groups * groups].reshape(len(x), -1, groups), 1)
+    # NumPy partitions narrow integers several times more slowly.
+    keys = _opposite(maxima).astype(np.int32 if x.itemsize < 4 else x.dtype, copy=False)
+    keys.partition(count - 1)
+    worst = keys[:, count - 1, None].astype(x.dtype)
+    candidates = np.flatnonzero(~(x < _opposite(worst)))
     firsts = candidates.searchsorted(starts)
-    # Ties make some rows longer. A shorter one repeats its worst key, which then sorts last.
-    lengths = np.diff(firsts, axis=0, append=[[candidates.size]])
+    # A row with fewer candidates than the others repeats the worst key, which then sorts last.
+    lengths = candidates.searchsorted(starts + x.shape[1]) - firsts
     steps = np.arange(lengths.max())
-    places = candidates.take(firsts + steps, mode="clip")
-    chosen = np.where(
-        steps < lengths, keys.take(places), wide[:, count - 1, None].astype(keys.dtype)
-    )
-    return np.take_along_axis(places, chosen.argsort(kind="stable")[:, :count], 1)
+    found = _opposite(x.take(candidates.take(firsts + steps, mode="clip")))
+    order = np.where(steps < lengths, found, worst).argsort(kind="stable")[:, :count]
+    return np.asarray(candidates.take(firsts + order))
 
 
 def _narrow_positions(node: Node) -> Iterator[Objection]:
@@ -83,7 +89,7 @@ def _narrow_positions(node: Node) -> Iterator[Objection]:
 
 def _infer_where(node: Node) -> Spec:
     require_supported(node.input(0), _CONDITIONS)
-    require_outputs(node, "INT64")
+    outputs_if_deferred(node, 0, "INT64")
     shape = node.input(0).shape
     return Spec("INT64", (int(np.count_nonzero(node.value(0))) if all(shape) else 0, len(shape)))
 
@@ -97,9 +103,13 @@ def _where(x: Array) -> Array:
     return result
 
 
-def _unique(x: Array) -> tuple[Array, Array]:
+@once_a_node
+def _distinct(node: Node) -> tuple[Array, Array]:
     """The distinct values in order of appearance, and each input's place among them."""
-    _, firsts, places = np.unique(x, return_index=True, return_inverse=True)
+    x = node.value(0) if all(node.input(0).shape) else np.empty(0, dtype(node.input(0)))
+    values, places = np.unique(x, return_inverse=True)
+    firsts = np.empty(len(values), np.intp)
+    firsts[places[::-1]] = np.arange(len(x))[::-1]
     return x[np.sort(firsts)], firsts.argsort().argsort()[places]
 
 
@@ -109,19 +119,13 @@ def _infer_unique(node: Node) -> list[Spec]:
     require_supported(source, NUMBERS)
     places = Spec(node.options.idx_out_type, source.shape)
     require_type(places, INDICES, "the option idx_out_type")
-    require_outputs(node, source.type, places.type)
-    count = np.unique(node.value(0)).size if all(source.shape) else 0
-    return [like_input(node, (count,)), places]
+    outputs_if_deferred(node, 0, source.type, places.type)
+    return [like_input(node, _distinct(node)[0].shape), places]
 
 
 def _prepare_unique(node: Node) -> Kernel:
-    index_type = dtype(node.output(1))
-
-    def kernel(x: Array) -> list[Array]:
-        values, places = _unique(x)
-        return [values, places.astype(index_type)]
-
-    return kernel
+    (values, places), index_type = _distinct(node), dtype(node.output(1))
+    return lambda _: [values.copy(), places.astype(index_type)]
 
 
 def _has_options(node: Node) -> Iterator[Objection]:

@@ -13,8 +13,8 @@ from chef.ops.definitions._elementwise import Function, elementwise, stored
 from chef.ops.definitions._moving import input_rank
 from chef.ops.definitions._simple import (
     FLOAT,
+    outputs_if_deferred,
     require,
-    require_outputs,
     require_rank,
     require_type,
     sizes,
@@ -35,7 +35,7 @@ def _lengths(node: Node) -> Shape:
 
 def _infer_rfft2d(node: Node) -> Spec:
     require_rank(node.input(0), 2)
-    require_outputs(node, "COMPLEX64")
+    outputs_if_deferred(node, 1, "COMPLEX64")
     height, width = _lengths(node)
     return Spec("COMPLEX64", (*node.input(0).shape[:-2], height, width // 2 + 1))
 

@@ -1,11 +1,11 @@
 """StableHLO's general gather and scatter, which move windows that start where an input says."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from chef.arrays import Array, Shape
 from chef.errors import UnsupportedError
@@ -51,11 +51,11 @@ def _batch_shape(node: Node, mapping: str) -> Shape:
     return replaced(starts.shape, axis)
 
 
-def _coordinates(starts: Array, axis: int, mapped: Shape, rank: int) -> list[Array]:
-    """For each axis of the input, where each window starts."""
-    vectors = np.moveaxis(starts, axis, 0) if axis < starts.ndim else starts[None]
-    given = dict(zip(mapped, vectors.astype(np.int64)))
-    return [np.asarray(given.get(n, np.zeros(vectors.shape[1:], np.int64))) for n in range(rank)]
+def _coordinates(node: Node) -> Callable[[Array], Array]:
+    """Puts the axis of the starts' coordinates first."""
+    axis, rank = node.options.index_vector_dim, len(node.input(1).shape)
+    order = [axis, *_others([axis], rank)]
+    return lambda starts: starts.transpose(order) if axis < rank else starts[None]
 
 
 def _others(axes: Sequence[int], rank: int) -> list[int]:
@@ -82,17 +82,25 @@ def _infer_gather(node: Node) -> Spec:
 
 
 def _prepare_gather(node: Node) -> Kernel:
-    options, window = node.options, _window_shape(node)
-    shape = (*_batch_shape(node, "start_index_map"), *window)
-    sources = range(len(shape) - len(window), len(shape))
+    options, shape, coordinates = node.options, node.input(0).shape, _coordinates(node)
+    batch, window = _batch_shape(node, "start_index_map"), _window_shape(node)
+    mapped, lengths = options.start_index_map or (), options.slice_sizes or ()
+    counts = [shape[axis] - lengths[axis] + 1 for axis in mapped]
+    lasts = np.array(counts, np.int64).reshape(-1, *[1] * len(batch)) - 1
+    offsets, rank = options.offset_dims or (), len(batch) + len(window)
+    order = np.argsort([*_others(offsets, rank), *offsets]).tolist()
 
     def kernel(x: Array, starts: Array) -> Array:
-        windows = sliding_window_view(x, options.slice_sizes or ())
-        corners = _coordinates(starts, options.index_vector_dim, options.start_index_map, x.ndim)
+        strides = [*(x.strides[axis] for axis in mapped), *x.strides]
+        windows = as_strided(x, (*counts, *lengths), strides)
         # A start is moved as far as it takes for its window to fit.
-        taken = windows[tuple([c.clip(0, n - 1) for c, n in zip(corners, windows.shape)])]
-        taken = np.reshape(taken, shape) if x.ndim else np.broadcast_to(x, shape)
-        return np.moveaxis(taken, sources, options.offset_dims or ())
+        corners = np.minimum(np.maximum(coordinates(starts), 0), lasts)
+        taken = (
+            windows[tuple(corners)]
+            if mapped
+            else np.broadcast_to(x[tuple(map(slice, lengths))], (*batch, *lengths))
+        )
+        return np.asarray(taken, x.dtype).reshape((*batch, *window)).transpose(order)
 
     return kernel
 
@@ -147,16 +155,16 @@ def _prepare_scatter(node: Node) -> Kernel:
         axis: np.arange(sizes[own]).reshape(-1, *[1] * (len(sizes) - own - 1))
         for axis, own in zip(_others(options.inserted_window_dims or (), len(shape)), window)
     }
-    mapped = options.scatter_dims_to_operand_dims or ()
+    mapped, coordinates = options.scatter_dims_to_operand_dims or (), _coordinates(node)
 
     def kernel(x: Array, starts: Array, updates: Array) -> Array:
+        corners = dict(zip(mapped, coordinates(starts).astype(np.int64)))
         places, inside = np.zeros((), np.int64), np.ones((), bool)
-        for axis, corner in enumerate(
-            _coordinates(starts, options.index_vector_dim, mapped, x.ndim)
-        ):
-            along = np.expand_dims(corner, window) + steps.get(axis, 0)
+        for axis, size in enumerate(shape):
+            corner = np.expand_dims(corners[axis], window) if axis in corners else 0
+            along = corner + steps.get(axis, 0)
             places = places + along * math.prod(shape[axis + 1 :])
-            inside = inside & (along >= 0) & (along < shape[axis])
+            inside = inside & (along >= 0) & (along < size)
         places, result = np.broadcast_to(places, sizes), x.flatten()
         if not inside.all():
             inside = np.broadcast_to(inside, sizes)

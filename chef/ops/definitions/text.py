@@ -15,8 +15,8 @@ from chef.ops.definition import Definition
 from chef.ops.definitions._moving import WORDS, none_left_out
 from chef.ops.definitions._simple import (
     FLOAT,
+    outputs_if_deferred,
     require,
-    require_outputs,
     require_rank,
     require_shape,
     require_type,
@@ -74,7 +74,7 @@ def _infer_skip_gram(node: Node) -> Spec:
     for option, least in (("ngram_size", 1), ("max_skip_size", 0)):
         value = getattr(node.options, option)
         require(value >= least, f"{option} must be at least {least}, not {value}")
-    require_outputs(node, "STRING")
+    outputs_if_deferred(node, 0, "STRING")
     return Spec("STRING", _skip_grams(node).shape)
 
 
