@@ -15,7 +15,7 @@ from chef.interpreter.interpreter import Interpreter
 from chef.model import Model, dtypes
 from chef.ops.arithmetic import LITERT, Arithmetic
 from chef.ops.definition import Definition
-from chef.ops.drawing import Flow
+from chef.ops.drawing import Drawn, Flow
 from chef.ops.operands import Range, Role
 from chef.ops.registry import all_definitions
 from chef.ops.specification import QUANTIZED
@@ -47,9 +47,27 @@ def forms(arithmetic: Arithmetic = LITERT) -> Iterator[Form]:
             schemes = [*_schemes(definition, type, arithmetic)]
             scaled = type in QUANTIZED and (rule or definition.multiply_adds)
             weights = definition.inputs[definition.main_input].role is Role.WEIGHT
-            if not scaled and not (weights and type in dtypes.PACKED_BITS):
+            packed = weights and type in dtypes.PACKED_BITS
+            if not (scaled or packed or _is_misread(definition, type, arithmetic)):
                 yield Form(name, type)
             yield from (Form(name, type, scheme) for scheme in schemes)
+
+
+def _is_misread(definition: Definition, type: str, arithmetic: Arithmetic) -> bool:
+    """A kernel for floats may accept quantized values, and take their bytes for floats."""
+    if type not in QUANTIZED:
+        return False
+    dice = Random(0)
+    sketch = Sketch(dice, arithmetic, (-1, 1))
+    instances = filter(None, (_instance(definition, dice) for _ in range(_TRIES)))
+    return not any(
+        sketch.add(definition, i, type, sketch.input_for, lambda *_: True) for i in instances
+    )
+
+
+def _instance(definition: Definition, dice: Random) -> Drawn | None:
+    x = Flow(random_shape(dice) if dice.random() < 0.9 else ())
+    return definition.draw(dice, x) if definition.draw else None
 
 
 def can_be_fed(type: str) -> bool:
@@ -90,8 +108,7 @@ def one_operator(
         wanted = 0 if reads_only_shapes(definition) else max(4 - attempt // _PATIENCE, 0)
         sketch = Sketch(dice, arithmetic, float_range)
         sketch.coarse = compares and wanted < 3 and attempt % 2 == 1
-        x = Flow(random_shape(dice) if attempt % 8 < 7 else ())
-        drawn = definition.draw(dice, x) if definition.draw else None
+        drawn = _instance(definition, dice)
         if not (drawn and sketch.add(definition, drawn, type, sketch.input_for, judge)):
             continue
         model, first = sketch.finished(), sketch.values[-drawn.outputs]
