@@ -43,6 +43,8 @@ class Requantization(NamedTuple):
     sum_bits: int = 32
     # Sums wrap around in their register, and that is no fault.
     wraps: bool = False
+    # CMSIS-NN holds a result with one bit more until it has rounded it once.
+    guard_bits: int = 0
 
 
 def requantizer(
@@ -127,6 +129,7 @@ def _exact(
 ) -> Callable[[Array, Array], Array]:
     """The runtime's arithmetic, overflows included, on some sums and their channels."""
     reals, zero_point, bounds = requantization[:3]
+    guard_bits = requantization.guard_bits
     register = np.int32 if requantization.sum_bits == 32 else np.int64
     table = np.empty((6 if rescale else 1, count), np.int64)
     for row, values in zip(table, (biases, *(rescale or ()))):
@@ -142,6 +145,8 @@ def _exact(
             scaled = fixed_point.round_half_away(totals * reals.take(channels, mode="clip"))
             # So x86 converts what does not fit.
             scaled[np.abs(scaled) > INT32_MAX] = INT32_MIN
+        if guard_bits:
+            scaled = (scaled << guard_bits).astype(np.int32) >> guard_bits
         return (scaled.astype(np.int32) + zero).clip(low, high)
 
     return exact

@@ -244,6 +244,7 @@ def requantization(parts: Parts, scheme: Scheme) -> Requantization:
         stored,
         scheme.rounding,
         64 if scheme.rounding == "wide" or sums_widely(parts) else 32,
+        guard_bits=int(parts.node.arithmetic.single_rounding),
     )
 
 
