@@ -92,3 +92,11 @@ def test_single_rounding_rounds_the_exact_product_once_with_ties_up():
     # A quarter of 1 goes to a half, and then to 1, where it is rounded twice.
     assert fixed_point.multiply_by_quantized_multiplier(1, 2**30, -1) == 1
     assert fixed_point.multiply_by_quantized_multiplier(1, 2**30, -1, single_rounding=True) == 0
+
+
+def test_multipliers_for_channels_are_those_for_one_number():
+    powers = np.exp2(np.arange(-35, 35))[:, None]
+    edges = [1, 1 - 2**-31, 1 - 2**-32, 1 - 2**-32 - 2**-53, 1 - 2**-53, 0.75 + 2**-32, 0.7, 0]
+    reals = (powers * edges).ravel()
+    expected = [fixed_point.quantize_multiplier(real) for real in reals.tolist()]
+    assert list(zip(*fixed_point.quantize_multipliers(reals))) == expected

@@ -182,3 +182,12 @@ def test_bad_quantization(input, weights, output, message):
     inputs = [Fed(values, input and Quantization(*input)), Const(values, Quantization(*weights))]
     with pytest.raises(chef.ChefError, match=f"{message}.*bad-quantization"):
         run("FULLY_CONNECTED", inputs, Out("INT8", Quantization(*output)))
+
+
+@pytest.mark.parametrize(
+    "form", ["UINT8 UINT8 INT32", "INT8 INT8 INT32 per-channel", "FLOAT32 INT8 none"]
+)
+@pytest.mark.parametrize("rows", [1, 3])
+def test_weights_too_many_to_keep_as_floats(form, rows):
+    *inputs, output = operands(seeded(form), form, (rows, 1100), (1000, 1100), 0)
+    assert_agrees("FULLY_CONNECTED", inputs, output, **TOLERANCE)

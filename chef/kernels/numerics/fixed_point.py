@@ -47,15 +47,17 @@ def quantize_multiplier(real: float) -> tuple[int, int]:
 
 
 def quantize_multipliers(reals: ArrayLike) -> tuple[Integers, Integers]:
-    """`quantize_multiplier` of each channel's finite number: the multipliers, and the shifts."""
-    fractions, exponents = np.frexp(np.asarray(reals, np.float64).reshape(-1))
-    fractions *= 2.0**31
-    # Rounding can carry into the next power of two.
-    fractions, carries = np.frexp(round_half_away(fractions))
-    shifts = np.add(exponents, carries, dtype=np.int64)
-    shifts -= 31
-    kept = np.logical_and(fractions, shifts >= -31)
-    return (fractions * 2.0**31).astype(np.int64) * kept, shifts * kept
+    """`quantize_multiplier` of each channel: the multipliers, and the shifts.
+
+    The numbers are finite, and not negative.
+    """
+    values = np.asarray(reals, np.float64).reshape(-1)
+    # A fraction that rounds up to 1 belongs to the next power of two.
+    exponents = np.frexp(values * (1 + 2**-32))[1]
+    multipliers = (np.ldexp(values, 31 - exponents) + 0.5).astype(np.int64)
+    shifts, lost = exponents.astype(np.int64), exponents < -31
+    multipliers[lost] = shifts[lost] = 0
+    return multipliers, shifts
 
 
 def wrap_int32(x: ArrayLike) -> Integers:

@@ -9,7 +9,7 @@ import numpy as np
 from chef.arrays import Array
 from chef.kernels.numerics.activation import real_bounds
 from chef.kernels.numerics.fixed_point import round_half_away
-from chef.kernels.weighted.products import ANY_NUMBER, Contraction, Finish, centered, in_runs
+from chef.kernels.weighted.matrices import Contraction, Finish, Reading, centered, in_runs
 from chef.kernels.weighted.rescaling import Requantization, requantizer
 
 Layer = Callable[[Array], Array]
@@ -41,7 +41,7 @@ def vector_activation(name: str | int) -> Finish:
 def float_layer(
     contraction: Contraction, weights: Array, bias: Array | None, activate: Finish
 ) -> Layer:
-    product = contraction.bind(weights, ANY_NUMBER)
+    product = contraction.bind(weights, Reading())
     if bias is None:
         return lambda x: product(x, None, activate)
     (offsets,) = in_runs(bias.reshape(1, -1).astype(np.float32, copy=False), contraction.repeats)
@@ -68,7 +68,7 @@ def hybrid_layer(
 
     The weights are integers, or floats where they have scales that `scales` cannot express.
     """
-    product = contraction.bind(weights.astype(np.float32, copy=False), ANY_NUMBER)
+    product = contraction.bind(weights, Reading())
     quantize = _quantize_asymmetric if asymmetric else _quantize_symmetric
     offsets = None if bias is None else bias.reshape(-1)
 
@@ -98,22 +98,26 @@ def integer_layer(
     terms = _EXACT_IN_FLOAT32 // largest
     count = math.prod([weights.shape[axis] for axis in contraction.summed_axes])
     real = np.float32 if terms >= min(count, _FEWEST_TERMS) else np.float64
-    factors = centered(weights, _unless_zero(weights_zero, real), real)
-    product = contraction.bind(factors, terms if real is np.float32 else ANY_NUMBER)
+    reading = Reading(real, None, terms if real is np.float32 else count)
+    if isinstance(weights_zero, np.ndarray) and weights_zero.ndim:
+        product = contraction.bind(centered(weights, weights_zero, real), reading)
+    else:
+        product = contraction.bind(
+            weights, reading._replace(zero_point=_unless_zero(weights_zero, real))
+        )
     finish = requantizer(requantization, bias, contraction.repeats, largest * count)
     zero = _unless_zero(input_zero, real)
     return lambda x: product(x, zero, finish)
 
 
-def _unless_zero(zero_points: Array | int, dtype: Any) -> Array | None:
-    values = np.asarray(zero_points, dtype)
-    return values if values.ndim or values else None
+def _unless_zero(zero_point: Array | int, dtype: Any) -> Array | None:
+    return np.array(zero_point, dtype) if zero_point else None
 
 
 def _reach(dtype: np.dtype[Any], zero_points: Array | int) -> int:
     """How far a stored value can lie from its zero point."""
     span = 1 << 8 * dtype.itemsize
-    if np.ndim(zero_points):
+    if isinstance(zero_points, np.ndarray) and zero_points.ndim:
         return span
     above_lowest = int(zero_points) + (span // 2 if dtype.kind == "i" else 0)
     return max(above_lowest, span - 1 - above_lowest)

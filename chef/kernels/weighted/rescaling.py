@@ -4,7 +4,6 @@ A result is the sum times a real number, rounded. A float product settles that u
 near a tie, so only those few sums go through the runtime's own integer arithmetic.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -15,7 +14,7 @@ from chef.arrays import Array
 from chef.kernels.numerics import fixed_point
 from chef.kernels.numerics.fixed_point import INT32_MAX, INT32_MIN, Rescaler
 from chef.kernels.numerics.overflow import UndefinedResultError
-from chef.kernels.weighted.products import Finish, in_runs
+from chef.kernels.weighted.matrices import Finish, in_runs
 
 Rounding = Literal["twice", "twice upward", "once", "wide", "float"]
 """The 32-bit fixed-point form, the same with all ties going up, its single-rounding build, the
@@ -25,6 +24,8 @@ Rounding = Literal["twice", "twice upward", "once", "wide", "float"]
 _LARGEST_RESULT = 2**31 - 2**17
 # The 64-bit form multiplies by 16 bits.
 _LARGEST_SUM = {32: INT32_MAX, 64: 2**47}
+# Any sum but 0 overflows long before this, and float32 has room for it times any bias.
+_LARGEST_GAIN = 2.0**32
 # Just under a whole step, and exact in float32 beside an 8-bit number.
 _NEARLY_ONE = 1 - 2**-8
 
@@ -61,10 +62,11 @@ def requantizer(
     biases = np.zeros(1, np.int64) if bias is None else bias.reshape(-1).astype(np.int64)
     channels = max(reals.size, biases.size)
     rescale = _rescaler(requantization)
-    exactly = functools.cache(lambda: _exact(requantization, rescale, biases, channels))
+    exact: Callable[[Array, Array], Array] | None = None
     gains, nudges, swings = _as_floats(requantization, rescale)
-    safe = _LARGEST_RESULT / np.maximum(2 * gains, _LARGEST_RESULT / _largest_sum(requantization))
-    may_overflow = largest_sum + float(np.abs(biases).max()) > safe.min()
+    largest_sum += max(biases.item(biases.argmax()), -biases.item(biases.argmin()))
+    may_overflow = largest_sum > _safe_sums(requantization, gains.item(gains.argmax()))
+    safe = _safe_sums(requantization, gains) if may_overflow else None
 
     real = np.dtype(np.float32 if dtype.itemsize == 1 else np.float64)
     offsets = biases * gains + zero_point
@@ -77,6 +79,7 @@ def requantizer(
     run = (-1, gain.size)
 
     def finish(sums: Array) -> Array:
+        nonlocal exact
         # The highest that the runtime's number can be, before it is rounded down.
         estimates = np.multiply(sums.reshape(run), gain, dtype=real)
         estimates += offset
@@ -85,17 +88,23 @@ def requantizer(
         estimates -= floors
         unsure = (estimates < band).ravel()
         stored: Array = floors.astype(dtype).ravel()
-        if may_overflow:
+        if safe is not None:
             unsure |= (np.abs(sums.reshape(-1, channels) + biases) > safe).ravel()
         (places,) = unsure.nonzero()
         if places.size:
-            results = exactly()(sums.take(places), places % channels)
-            if may_overflow and not requantization.wraps:
+            exact = exact or _exact(requantization, rescale, biases, channels)
+            results = exact(sums.take(places), places % channels)
+            if safe is not None and not requantization.wraps:
                 _require_unharmed(requantization, results, sums, places, biases, safe)
             stored[places] = results
         return stored.reshape(sums.shape)
 
     return finish
+
+
+def _safe_sums(requantization: Requantization, gains: Any) -> Any:
+    """Up to these, nothing overflows. A shift to the left is by less than twice the gain."""
+    return _LARGEST_RESULT / np.maximum(2 * gains, _LARGEST_RESULT / _largest_sum(requantization))
 
 
 def _largest_sum(requantization: Requantization) -> int:
@@ -117,9 +126,9 @@ def _rescaler(requantization: Requantization) -> Rescaler | None:
 def _as_floats(requantization: Requantization, rescale: Rescaler | None) -> tuple[Array, Any, Any]:
     """The factor, what is added before rounding down, and how much less that is below zero."""
     if rescale is None:
-        return np.minimum(requantization.multipliers, 2.0**32), 0.5, 0
+        return np.minimum(requantization.multipliers, _LARGEST_GAIN), 0.5, 0
     unit = np.exp2(-rescale.right)
-    gains = np.minimum(rescale.factor * unit * np.exp2(rescale.left), 2.0**32)
+    gains = np.minimum(rescale.factor * unit * np.exp2(rescale.left), _LARGEST_GAIN)
     is_clamped = requantization.bounds[0] >= requantization.zero_point
     return gains, rescale.half * unit, 0 if is_clamped else rescale.below_zero * -unit
 

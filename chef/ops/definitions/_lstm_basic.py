@@ -10,7 +10,7 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics import gate_functions
 from chef.kernels.numerics.fixed_point import rounding_right_shift, shift_rescaler
 from chef.kernels.weighted import layers, lstm
-from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.matrices import matrix_product
 from chef.kernels.weighted.rescaling import Requantization
 from chef.ops.definitions._codings import per_tensor
 from chef.ops.definitions._sequences import Types, is_variable, typed

@@ -17,7 +17,7 @@ from chef.kernels.numerics.fixed_point import (
 )
 from chef.kernels.numerics.sigmoids import power_of_two
 from chef.kernels.weighted import layers, lstm
-from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.matrices import matrix_product
 from chef.kernels.weighted.recurrence import Recurrence
 from chef.kernels.weighted.rescaling import Requantization
 from chef.ops.definitions._codings import per_tensor
@@ -90,7 +90,7 @@ def _product(
     )
     weight_zeros = np.repeat([zero for _, zero in codings], rows)[:, None]
     return layers.integer_layer(
-        matrix_product(transposed=True),
+        matrix_product(transposed=True, recurrent=True),
         stacked(positions, values),
         bias,
         rescaling,

@@ -9,7 +9,7 @@ import numpy as np
 from chef.arrays import Array, Shape
 from chef.errors import InvalidError
 from chef.kernels.weighted import layers
-from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.matrices import matrix_product
 from chef.kernels.weighted.recurrence import Recurrence, unrolled
 from chef.model.dtypes import TypeName
 from chef.ops.definitions._codings import scales_of, weight_scales
@@ -133,7 +133,10 @@ def real_matrix(
     node: Node, positions: Sequence[int], values: Mapping[int, Any], bias: Array | None = None
 ) -> layers.Layer:
     """A float input times these float or hybrid matrices, side by side. Rows are outputs."""
-    specs, contraction = [node.input(p) for p in positions], matrix_product(transposed=True)
+    specs, contraction = (
+        [node.input(p) for p in positions],
+        matrix_product(transposed=True, recurrent=True),
+    )
     weights = stacked(positions, values)
     if specs[0].type == "FLOAT32":
         return layers.float_layer(contraction, weights, bias, np.asarray)

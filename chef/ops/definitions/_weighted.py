@@ -11,7 +11,7 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
 from chef.kernels.numerics.fixed_point import quantize_multipliers
 from chef.kernels.weighted import layers
-from chef.kernels.weighted.products import Contraction
+from chef.kernels.weighted.matrices import Contraction
 from chef.kernels.weighted.rescaling import Requantization, Rounding
 from chef.model.dtypes import TypeName, is_float
 from chef.ops.definitions._codings import (

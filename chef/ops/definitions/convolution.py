@@ -6,7 +6,7 @@ from typing import Any
 
 from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry
-from chef.kernels.weighted import products
+from chef.kernels.weighted import convolutions
 from chef.model.dtypes import TypeName
 from chef.ops.definition import Definition
 from chef.ops.definitions._codings import scale_count
@@ -110,13 +110,13 @@ def _has_unlike_scales(parts: Parts) -> bool:
 
 def _prepare_convolution(node: Node) -> Kernel:
     parts = Parts(node)
-    contraction = products.convolution(_geometry(parts), _groups(parts))
+    contraction = convolutions.convolution(_geometry(parts), _groups(parts))
     return weighted_kernel(parts, convolution_scheme(parts, _has_unlike_scales(parts)), contraction)
 
 
 def _prepare_depthwise(node: Node) -> Kernel:
     parts = Parts(node, _DEPTHWISE)
-    contraction = products.depthwise_convolution(_geometry(parts))
+    contraction = convolutions.depthwise_convolution(_geometry(parts))
     return weighted_kernel(parts, convolution_scheme(parts), contraction)
 
 

@@ -5,7 +5,7 @@ from random import Random
 from chef.arrays import Shape
 from chef.errors import InvalidError
 from chef.kernels.geometry.windows import Geometry, Window
-from chef.kernels.weighted import products
+from chef.kernels.weighted import convolutions
 from chef.ops.definition import Definition
 from chef.ops.definitions._convolutions import (
     checked_parts,
@@ -67,7 +67,7 @@ def _infer_transposed(node: Node) -> Spec:
 def _prepare_forward(node: Node) -> Kernel:
     depth, rows, columns = _windows(node, node.input(0).shape)
     planes = Geometry(1, rows, columns, node.output().shape[4])
-    contraction = products.volume_convolution(depth, planes)
+    contraction = convolutions.volume_convolution(depth, planes)
     return weighted_kernel(Parts(node, _FORWARD), _SCHEME, contraction)
 
 
@@ -75,7 +75,7 @@ def _prepare_transposed(node: Node) -> Kernel:
     shape = node.output().shape
     depth, rows, columns = _windows(node, shape)
     planes = Geometry(1, rows, columns, shape[4])
-    contraction = products.transposed_volume_convolution(depth, planes)
+    contraction = convolutions.transposed_volume_convolution(depth, planes)
     return weighted_kernel(Parts(node, _TRANSPOSED), _SCHEME, contraction)
 
 

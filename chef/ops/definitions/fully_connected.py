@@ -8,7 +8,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
-from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.matrices import matrix_product
 from chef.kernels.weighted.rescaling import Rounding
 from chef.model import Sparsity
 from chef.model.dtypes import TypeName

@@ -10,7 +10,7 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import InvalidError
 from chef.kernels.numerics.overflow import require_int32
-from chef.kernels.weighted.products import matrix_product
+from chef.kernels.weighted.matrices import matrix_product
 from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition

@@ -9,7 +9,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.weighted import layers
-from chef.kernels.weighted.products import Finish, matrix_product
+from chef.kernels.weighted.matrices import Finish, matrix_product
 from chef.kernels.weighted.rescaling import Requantization, requantizer
 from chef.ops.definition import Definition
 from chef.ops.definitions import _rnn_wiring as rnn

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from chef.kernels.geometry.windows import Geometry
-from chef.kernels.weighted import products
+from chef.kernels.weighted import convolutions
 from chef.model.dtypes import TypeName
 from chef.ops import following
 from chef.ops.definition import Definition
@@ -91,7 +91,7 @@ def _geometry(parts: Parts) -> Geometry:
 
 def _prepare(node: Node) -> Kernel:
     parts = Parts(node, _LAYOUT)
-    contraction = products.transposed_convolution(_geometry(parts))
+    contraction = convolutions.transposed_convolution(_geometry(parts))
     return weighted_kernel(parts, convolution_scheme(parts), contraction)
 
 
@@ -158,7 +158,7 @@ def _infer_mediapipe(node: Node) -> Spec:
 def _prepare_mediapipe(node: Node) -> Kernel:
     shape, filter = node.output().shape, node.input(1).shape
     geometry = planar_geometry(_mediapipe_options(node), shape, filter, 0)
-    return weighted_kernel(Parts(node), Scheme(), products.transposed_convolution(geometry))
+    return weighted_kernel(Parts(node), Scheme(), convolutions.transposed_convolution(geometry))
 
 
 DEFINITIONS = [

@@ -1,24 +1,13 @@
-"""Convolutions and matrix products, as sums of floats.
+"""Convolutions of every kind, as sums of floats."""
 
-Integer layers use them too: floats hold whole numbers exactly, and only floats reach BLAS.
-"""
-
-import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array, Shape
 from chef.kernels.geometry.windows import Geometry, Window
-
-Finish = Callable[[Array], Array]
-"""Turns new, contiguous sums into results. It may overwrite them."""
-
-Product = Callable[[Array, Array | None, Finish], Array]
-"""Multiplies an input, less its zero point if it has one, with the weights it was made for."""
-
-ANY_NUMBER = sys.maxsize
+from chef.kernels.weighted.matrices import Contraction, Finish, Product, Reading, centered, times
 
 # The sums of a block, and all that is made of them, should stay in the second-level cache.
 _BLOCK_SUMS = 1 << 16
@@ -28,95 +17,26 @@ _MOST_PATCH_VALUES = 1 << 22
 _LONGEST_RUN = 1 << 13
 
 
-class Contraction(NamedTuple):
-    """A way to multiply by weights.
-
-    `bind` takes them as floats, and the number of products that may be added in their type; it
-    goes on in float64 from there. Each result adds up their `summed_axes`.
-    Sums come in runs of `repeats` pixels, so per-channel constants can be laid out that long:
-    NumPy is slow along short axes.
-    """
-
-    bind: Callable[[Array, int], Product]
-    summed_axes: tuple[int, ...]
-    repeats: int = 1
-
-
-def in_runs(rows: Array, repeats: int) -> Array:
-    """Each row of constants for the channels, as a matrix of one run."""
-    runs = rows[:, None]
-    if repeats == 1 or rows.shape[1] == 1:
-        return runs
-    return runs.repeat(repeats, 1).reshape(len(rows), 1, -1)
-
-
-def centered(x: Array, zero_point: Array | None, dtype: Any) -> Array:
-    """`x - zero_point` as contiguous floats."""
-    if zero_point is None:
-        return x.astype(dtype, "C", copy=False)
-    values = x.astype(dtype, "C")
-    values -= zero_point
-    return values
-
-
-def matrix_product(*, transposed: bool) -> Contraction:
-    """`x @ weights`, with broadcasting. Transposed weights have a row for each output."""
-
-    def bind(weights: Array, terms: int) -> Product:
-        multiply = _times(weights.swapaxes(-1, -2) if transposed else weights, terms)
-        dtype = weights.dtype
-        return lambda x, zero_point, finish: finish(multiply(centered(x, zero_point, dtype)))
-
-    return Contraction(bind, (-1 if transposed else -2,))
-
-
-def _times(right: Array, terms: int) -> Callable[[Array], Array]:
-    """`left @ right`, contiguous, of which no more than `terms` products are added in one go."""
-    depth = right.shape[-2]
-    if depth > terms:
-        step = -(-depth // -(-depth // terms))
-        spans = [slice(start, start + step) for start in range(0, depth, step)]
-        (first, begin), *parts = [(span, _times(right[..., span, :], terms)) for span in spans]
-
-        def in_parts(left: Array) -> Array:
-            sums = begin(left[..., first]).astype(np.float64)
-            for span, part in parts:
-                sums += part(left[..., span])
-            return sums
-
-        return in_parts
-    # BLAS repacks a wide matrix faster as its left operand, which pays if the rows are few.
-    few = depth // 4 if right.ndim == 2 and right.size > _BLOCK_SUMS else 0
-
-    def multiply(left: Array) -> Array:
-        if 1 < len(left) <= few and left.ndim == 2:
-            return np.ascontiguousarray((right.T @ left.T).T)
-        sums: Array = left @ right
-        return sums
-
-    return multiply
-
-
 def convolution(geometry: Geometry, groups: int) -> Contraction:
     """For NHWC inputs, and weights of the shape [channels, height, width, depth of a group]."""
     geometry, live_taps = _without_idle_taps(geometry)
     _, rows, columns, channels = geometry
-    # Then an input with no cells to spare is its own list of patches.
+    # Then a block is its own list of patches.
     is_plain = groups == 1 and (
         rows.filter == columns.filter == rows.stride == columns.stride == 1
         or rows.outputs == columns.outputs == rows.dilation == columns.dilation == 1
     )
 
-    def bind(weights: Array, terms: int) -> Product:
+    def bind(weights: Array, reading: Reading) -> Product:
         weights = weights[live_taps]
         depth, taps = weights.shape[3], weights.size // channels
         right = weights.reshape(groups, channels // groups, taps).swapaxes(1, 2)
-        multiply = _times(right[0] if groups == 1 else right, terms)
+        multiply = times(right[0] if groups == 1 else right, reading)
         pixels = max(_BLOCK_SUMS // channels, _LEAST_PIXELS)
         pixels = min(pixels, _MOST_PATCH_VALUES // (taps * groups))
 
         def sums(block: Array, height: int) -> Array:
-            if is_plain and block.size == len(block) * height * columns.outputs * taps:
+            if is_plain:
                 return multiply(block.reshape(-1, taps))
             image, row, column, item = block.strides
             shape = (groups, len(block), height, columns.outputs, rows.filter)
@@ -131,7 +51,7 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
                 return multiply(patches.reshape(-1, taps))
             return np.ascontiguousarray(multiply(patches.reshape(groups, -1, taps)).swapaxes(0, 1))
 
-        return _in_blocks(geometry, pixels, weights.dtype, sums)
+        return _in_blocks(geometry, pixels, reading.dtype, sums)
 
     return Contraction(bind, (1, 2, 3), _run_length(columns.outputs, channels))
 
@@ -143,8 +63,9 @@ def depthwise_convolution(geometry: Geometry) -> Contraction:
     repeats = _run_length(columns.outputs, channels)
     runs = (columns.outputs // repeats, repeats * channels)
 
-    def bind(weights: Array, terms: int) -> Product:
-        taps = weights[live_taps].astype(_sum_type(weights, channels, terms), copy=False)
+    def bind(weights: Array, reading: Reading) -> Product:
+        dtype = reading.sum_type(weights.size // channels)
+        taps = centered(weights[live_taps], reading.zero_point, dtype)
         tiled = taps[0, :, :, None].repeat(repeats, 2).reshape(rows.filter, columns.filter, -1)
 
         def sums(block: Array, height: int) -> Array:
@@ -167,7 +88,7 @@ def depthwise_convolution(geometry: Geometry) -> Contraction:
             )
             return np.ascontiguousarray(np.einsum("nhijwc,ijc->nhwc", patches, tiled))
 
-        return _in_blocks(geometry, _BLOCK_SUMS // channels, tiled.dtype, sums)
+        return _in_blocks(geometry, _BLOCK_SUMS // channels, dtype, sums)
 
     return Contraction(bind, (0, 1, 2), repeats)
 
@@ -176,15 +97,15 @@ def transposed_convolution(geometry: Geometry) -> Contraction:
     """The geometry is that of the convolution which leads from the output back to the input."""
     _, rows, columns, channels = geometry
 
-    def bind(weights: Array, terms: int) -> Product:
+    def bind(weights: Array, reading: Reading) -> Product:
         by_tap = [
-            [_times(weights[:, i, j].T, terms) for j in range(columns.filter)]
+            [times(weights[:, i, j].T, reading) for j in range(columns.filter)]
             for i in range(rows.filter)
         ]
-        dtype = _sum_type(weights, channels, terms)
+        dtype = reading.sum_type(weights.size // channels)
 
         def product(x: Array, zero_point: Array | None, finish: Finish) -> Array:
-            flat = centered(x, zero_point, weights.dtype).reshape(-1, x.shape[3])
+            flat = centered(x, zero_point, reading.dtype).reshape(-1, x.shape[3])
             sums = np.zeros((len(x), rows.length, columns.length, channels), dtype)
             # Backwards, so that each output adds its inputs in ascending order, as LiteRT does.
             across = columns._replace(outputs=x.shape[2]).landings()[::-1]
@@ -220,12 +141,12 @@ def _plane_by_plane(
 ) -> Contraction:
     """Each of the `landings` is a plane of the filter, the planes it reads and those it adds to."""
 
-    def bind(weights: Array, terms: int) -> Product:
+    def bind(weights: Array, reading: Reading) -> Product:
         planes = (weights[tap].transpose(filter_axes) for tap, _, _ in landings)
-        products = [planar.bind(np.ascontiguousarray(plane), terms) for plane in planes]
+        products = [planar.bind(np.ascontiguousarray(plane), reading) for plane in planes]
 
         def product(x: Array, zero_point: Array | None, finish: Finish) -> Array:
-            sums = np.zeros((len(x), *shape), _sum_type(weights, shape[-1], terms))
+            sums = np.zeros((len(x), *shape), reading.sum_type(weights.size // shape[-1]))
             for multiply, (_, source, target) in zip(products, landings):
                 images = x[:, source].reshape(-1, *x.shape[2:])
                 added = multiply(images, zero_point, np.asarray)
@@ -237,14 +158,11 @@ def _plane_by_plane(
     return Contraction(bind, (0, *(axis + 1 for axis in filter_axes[1:])), planar.repeats)
 
 
-def _sum_type(weights: Array, channels: int, terms: int) -> Any:
-    return weights.dtype if weights.size // channels <= terms else np.float64
-
-
 def _without_idle_taps(geometry: Geometry) -> tuple[Geometry, tuple[slice, ...]]:
     """A wide dilation would otherwise make the padded input far larger than the input."""
-    (rows, down), (columns, across) = (w.without_idle_taps() for w in geometry[1:3])
-    return geometry._replace(rows=rows, columns=columns), (slice(None), down, across)
+    planes, rows, columns, channels = geometry
+    (rows, down), (columns, across) = rows.without_idle_taps(), columns.without_idle_taps()
+    return Geometry(planes, rows, columns, channels), (slice(None), down, across)
 
 
 def _in_blocks(
@@ -258,21 +176,22 @@ def _in_blocks(
     blocks_per_image = -(-rows.outputs // max(1, pixels // columns.outputs))
     height = -(-rows.outputs // blocks_per_image)
     images = max(1, pixels // (rows.outputs * columns.outputs))
-    reach = (rows.filter - 1) * rows.dilation + 1
-    is_padded = rows.before or rows.after or columns.before or columns.after
     shape = (-1, rows.outputs, columns.outputs, channels)
+    bands = [
+        (top, count, _band(rows, columns, top, count, dtype))
+        for top in range(0, rows.outputs, height)
+        for count in [min(height, rows.outputs - top)]
+    ]
+    _, _, only_band = bands[0]
 
     def product(x: Array, zero_point: Array | None, finish: Finish) -> Array:
-        padded = _padded(x, rows, columns, zero_point) if is_padded else x
         if blocks_per_image == 1 and len(x) <= images:
-            return finish(sums(centered(padded, zero_point, dtype), height)).reshape(shape)
+            return finish(sums(only_band(x, zero_point), height)).reshape(shape)
         whole = None
         for first in range(0, len(x), images):
             some = slice(first, first + images)
-            for top in range(0, rows.outputs, height):
-                count, start = min(height, rows.outputs - top), top * rows.stride
-                block = padded[some, start : start + (count - 1) * rows.stride + reach]
-                part = finish(sums(centered(block, zero_point, dtype), count))
+            for top, count, band in bands:
+                part = finish(sums(band(x[some], zero_point), count))
                 if whole is None:
                     whole = np.empty((len(x), *shape[1:]), part.dtype)
                 whole[some, top : top + count] = part.reshape(-1, count, *shape[2:])
@@ -282,15 +201,34 @@ def _in_blocks(
     return product
 
 
-def _padded(x: Array, rows: Window, columns: Window, fill: Array | None) -> Array:
-    height, width = (window.before + window.length + window.after for window in (rows, columns))
-    padded = np.empty((len(x), height, width, x.shape[3]), x.dtype)
-    padded.fill(0 if fill is None else int(fill))
-    # Where the first tap that counts lies inside the input, the front is cut instead.
-    x = x[:, max(-rows.before, 0) :, max(-columns.before, 0) :]
-    top, left = max(rows.before, 0), max(columns.before, 0)
-    padded[:, top : top + x.shape[1], left : left + x.shape[2]] = x
+def _band(
+    rows: Window, columns: Window, first: int, count: int, dtype: Any
+) -> Callable[[Array, Array | None], Array]:
+    """Takes from some images what `count` rows of outputs read, padded and less the zero point."""
+    height, down, row_places = _reach(rows, first, count)
+    width, across, column_places = _reach(columns, 0, columns.outputs)
+    cells, places = np.s_[:, down, across], np.s_[:, row_places, column_places]
+    if (row_places, column_places) == (slice(0, height), slice(0, width)):
+        return lambda x, zero_point: centered(x[cells], zero_point, dtype)
+
+    def padded(x: Array, zero_point: Array | None) -> Array:
+        block = np.empty((len(x), height, width, x.shape[3]), dtype)
+        block.fill(0 if zero_point is None else zero_point)
+        block[places] = x[cells]
+        if zero_point is not None:
+            block -= zero_point
+        return block
+
     return padded
+
+
+def _reach(window: Window, first: int, count: int) -> tuple[int, slice, slice]:
+    """The length that some outputs read, the input's cells within it, and their places there."""
+    start = first * window.stride - window.before
+    length = (count - 1) * window.stride + (window.filter - 1) * window.dilation + 1
+    low = max(start, 0)
+    high = max(min(start + length, window.length), low)
+    return length, slice(low, high), slice(low - start, high - start)
 
 
 def _gathered(block: Array, shape: Shape, strides: tuple[int, ...], run: int) -> Array:
