@@ -27,18 +27,13 @@ from chef.kernels.reduction import column_sums, in_columns
 _INT16_EXPONENT_STEP = 10 / 65535
 
 
-def _totals(columns: Array) -> Array:
-    """Of terms that are not negative, whose order shows only if there are very many."""
-    return column_sums(columns) if len(columns) > 1024 else np.asarray(np.einsum("ij->j", columns))
-
-
 def softmax(x: Array, beta: float) -> Array:
     def shares(columns: Array) -> Array:
         powers = columns - columns.max(0)
         if beta != 1:
             powers *= np.float32(beta)
         np.exp(powers, out=powers)
-        total = _totals(powers)
+        total = column_sums(powers)
         if x.dtype != powers.dtype:  # narrower floats are stored before they are divided
             powers[...] = powers.astype(x.dtype)
         powers /= total
@@ -50,7 +45,7 @@ def softmax(x: Array, beta: float) -> Array:
 def log_softmax(x: Array) -> Array:
     def logarithms(columns: Array) -> Array:
         shifted = columns - columns.max(0)
-        shifted -= np.log(_totals(np.exp(shifted)))
+        shifted -= np.log(column_sums(np.exp(shifted)))
         return np.asarray(shifted)
 
     return in_columns(logarithms, x)
@@ -163,7 +158,7 @@ def softmax_16_bit(
 
 
 def l2_normalize(x: Array) -> Array:
-    norms = np.sqrt(_totals(np.square(x).reshape(-1, x.shape[-1]).T))
+    norms = np.sqrt(column_sums(np.square(x).reshape(-1, x.shape[-1]).T))
     return np.asarray(x / np.maximum(norms, np.float32(1e-6)).reshape(*x.shape[:-1], 1))
 
 

@@ -19,6 +19,7 @@ from chef.kernels.numerics.tables import Affine
 
 Axes = tuple[int, ...]
 _SHORT_ROW = 48
+_LONGEST_UNORDERED_SUM = 4096
 
 
 def terms_of(x: Array, axes: Axes) -> Array:
@@ -28,15 +29,13 @@ def terms_of(x: Array, axes: Axes) -> Array:
     return x.transpose(*axes, *kept).reshape(count_of(x.shape, axes), results)
 
 
-def ordered_sum(x: Array, axes: Axes) -> Array:
-    """Adds floats one after another, as the runtimes do, since long sums show the order."""
-    return column_sums(terms_of(x, axes))
-
-
 def column_sums(terms: Array) -> Array:
+    """Many floats are added one after another, as the runtimes do, since the order then shows."""
     # NumPy adds whole rows in order, but the values of one row in pairs.
-    if terms.shape[1] > (1 if terms.flags.c_contiguous else 7) or not len(terms):
-        return np.asarray(np.add.reduce(np.ascontiguousarray(terms), 0))
+    if terms.shape[1] > 1 and terms.flags.c_contiguous:
+        return np.asarray(np.add.reduce(terms, 0))
+    if len(terms) <= _LONGEST_UNORDERED_SUM:
+        return np.asarray(np.einsum("ij->j", terms))
     return np.add.accumulate(terms.T, 1)[:, -1].copy()
 
 
@@ -67,14 +66,14 @@ def first_extreme(x: Array, axis: int, largest: bool) -> Array:
 
 
 def total(x: Array, axes: Axes) -> Array:
-    return ordered_sum(x, axes) if x.dtype.kind == "f" else np.asarray(x.sum(axes))
+    return column_sums(terms_of(x, axes)) if x.dtype.kind == "f" else np.asarray(x.sum(axes))
 
 
 def mean(x: Array, axes: Axes) -> Array:
     """Integers are summed in 64 bits, and the quotient is cut toward zero."""
     count = count_of(x.shape, axes)
     if x.dtype.kind == "f":
-        return np.asarray(ordered_sum(x, axes) / np.float32(count))
+        return np.asarray(total(x, axes) / np.float32(count))
     return truncating_divide(x.sum(axes, np.int64), np.array(max(count, 1))).astype(x.dtype)
 
 

@@ -17,7 +17,7 @@ from chef.kernels.numerics.fixed_point import round_half_away, saturate
 from chef.kernels.numerics.overflow import UndefinedResultError
 from chef.ops.arithmetic import LITERT
 from chef.ops.definition import Definition
-from chef.ops.definitions._codings import along, scale_count, scales_of, zero_points_of
+from chef.ops.definitions._codings import channel_codings, scale_count
 from chef.ops.definitions._simple import affine, is_quantized
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
@@ -105,9 +105,7 @@ def _scaled(definition: Definition, node: Node) -> list[int]:
 
 def _reader(spec: Spec) -> Callable[[Array], Array]:
     """From stored values to real ones."""
-    axis = spec.quant.quantized_dimension if spec.quant and len(spec.shape) > 1 else 0
-    scales = along(scales_of(spec, "input", axis), spec, axis)
-    zero_points = zero_points_of(spec, "input", axis)
+    scales, zero_points = channel_codings(spec, "input")
     return lambda x: np.asarray((x.astype(np.float32) - zero_points) * scales)
 
 

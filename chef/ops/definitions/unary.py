@@ -46,7 +46,7 @@ from chef.ops.drawing import Drawn, Flow
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, Operand, positive
 from chef.ops.specification import QUANTIZED
-from chef.ops.support import Kernel, Objection, Prepare, Support, misreads, refuses
+from chef.ops.support import Kernel, Objection, Prepare, Support, refuses
 from chef.ops.versioning import FOR_INT8_AND_INT16, by_type, first
 
 _HALF_TOO = (*FLOAT, "FLOAT16")
@@ -166,8 +166,6 @@ def _prepare_fake_quant(node: Node) -> Kernel:
 def _check_fake_quant(node: Node) -> Iterator[Objection]:
     if node.options.narrow_range:
         yield refuses(node, "options", "takes no narrow range; set narrow_range to false")
-    if (type := node.input(0).type) != "FLOAT32":
-        yield misreads(node, f"reads its input as FLOAT32, but it is {type}")
 
 
 def _cast_version(node: Node) -> int:
@@ -286,7 +284,7 @@ DEFINITIONS = [
         infer=like_input,
         version=lambda node: first((node.options.narrow_range, 2)),
         draw=_draw_fake_quant,
-        litert=Support((*FLOAT, *QUANTIZED), (_check_fake_quant,)),
+        litert=demanding(_check_fake_quant),
         stand_in_options={"min": -6, "max": 6},
         jumps=True,
     ),
