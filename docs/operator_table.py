@@ -1,9 +1,10 @@
 """Rewrites the table in operators.md from the registry: python docs/operator_table.py"""
 
+import textwrap
 from pathlib import Path
 
 from chef.ops.registry import all_definitions
-from chef.schema.formats import TFLITE
+from chef.schema.formats import CUSTOM, OPERATORS, TFLITE
 
 PAGE = Path(__file__).with_name("operators.md")
 MARK = "<!-- The rest of this page is written by docs/operator_table.py. -->\n"
@@ -24,7 +25,9 @@ def table() -> str:
         others = [type.lower() for type in rule.types if type not in COLUMNS]
         rows.append([label, *marks, ", ".join(others) if rule.types else "any"])
     lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"\n{len(rules)} operators:\n\n{lines}"
+    absent = ", ".join(sorted(set(OPERATORS) - {*rules, CUSTOM}))
+    rest = textwrap.fill(f"These builtin operators translate, but do not run: {absent}.", 100)
+    return f"\n{len(rules)} operators:\n\n{lines}\n{rest}\n"
 
 
 def fresh_page() -> str:
