@@ -64,6 +64,14 @@ def test_requantize(types):
         assert_agrees("QUANTIZE", [Fed(values, before)], Out(target, after))
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "moved"), [("INT8", "UINT8", 128), ("UINT8", "INT8", -128)]
+)
+def test_changing_only_the_sign(source, target, moved):
+    x = Fed(np.arange(256).astype(source.lower()), Quantization(0.3, 5 - min(moved, 0)))
+    assert_agrees("QUANTIZE", [x], Out(target, Quantization(0.3, 5 + max(moved, 0))))
+
+
 @pytest.mark.parametrize("type", STORED)
 def test_dequantize(type):
     rng = seeded(type)

@@ -14,6 +14,9 @@ from chef.kernels.weighted.rescaling import Requantization, requantizer
 
 Layer = Callable[[Array], Array]
 
+Builder = Callable[[Array, Array | None], Layer]
+"""Makes a layer from weights and a bias. Each time, they have the same types and shapes."""
+
 # Up to here, float32 holds every whole number.
 _EXACT_IN_FLOAT32 = 1 << 24
 # If float32 sums fewer products than this exactly, float64 is quicker.
@@ -35,7 +38,8 @@ def vector_activation(name: str | int) -> Finish:
     low, high = real_bounds(name)
     if low is None:
         return lambda values: values
-    return clamp(low, np.inf if high is None else high)
+    lowest, highest = np.array(low, np.float32), np.array(high or np.inf, np.float32)
+    return lambda values: values.clip(lowest, highest)
 
 
 def float_layer(
@@ -83,31 +87,34 @@ def hybrid_layer(
     return layer
 
 
-def integer_layer(
+def integer_layers(
     contraction: Contraction,
-    weights: Array,
-    bias: Array | None,
     requantization: Requantization,
-    *,
     input_dtype: np.dtype[Any],
     zero_points: tuple[int, Array | int],
-) -> Layer:
+) -> Builder:
     """`zero_points` are the input's, and those of the weights, with which they broadcast."""
     input_zero, weights_zero = zero_points
-    largest = _reach(input_dtype, input_zero) * _reach(weights.dtype, weights_zero)
-    terms = _EXACT_IN_FLOAT32 // largest
-    count = math.prod([weights.shape[axis] for axis in contraction.summed_axes])
-    real = np.float32 if terms >= min(count, _FEWEST_TERMS) else np.float64
-    reading = Reading(real, None, terms if real is np.float32 else count)
-    if isinstance(weights_zero, np.ndarray) and weights_zero.ndim:
-        product = contraction.bind(centered(weights, weights_zero, real), reading)
-    else:
-        product = contraction.bind(
-            weights, reading._replace(zero_point=_unless_zero(weights_zero, real))
-        )
-    finish = requantizer(requantization, bias, contraction.repeats, largest * count)
-    zero = _unless_zero(input_zero, real)
-    return lambda x: product(x, zero, finish)
+    # Weights that come with each run have no bias as a rule, and then share this.
+    unbiased: Finish | None = None
+
+    def build(weights: Array, bias: Array | None) -> Layer:
+        nonlocal unbiased
+        largest = _reach(input_dtype, input_zero) * _reach(weights.dtype, weights_zero)
+        count = math.prod([weights.shape[axis] for axis in contraction.summed_axes])
+        real: Any = np.float32
+        if (terms := _EXACT_IN_FLOAT32 // largest) < min(count, _FEWEST_TERMS):
+            real, terms = np.float64, count
+        if isinstance(weights_zero, np.ndarray) and weights_zero.ndim:
+            weights, reading = centered(weights, weights_zero, real), Reading(real, None, terms)
+        else:
+            reading = Reading(real, _unless_zero(weights_zero, real), terms)
+        product, zero = contraction.bind(weights, reading), _unless_zero(input_zero, real)
+        finish = unbiased or requantizer(requantization, bias, contraction.repeats, largest * count)
+        unbiased = finish if bias is None else None
+        return lambda x: product(x, zero, finish)
+
+    return build
 
 
 def _unless_zero(zero_point: Array | int, dtype: Any) -> Array | None:

@@ -1,11 +1,11 @@
 """One step of an LSTM, in floats or in integers.
 
-The gates are computed together, as an array of [batch, gate, cell]. Their order is input, forget,
+The gates are computed together, as an array of [gate, batch, cell]. Their order is input, forget,
 cell and output. Without an input gate, one less the forget gate takes its place.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,8 @@ _LOWEST, _HIGHEST = np.array(-32768, np.int64), np.array(32767, np.int64)
 class Arithmetic(NamedTuple):
     """The parts of a step. `open` applies the gates' activations."""
 
-    total: Callable[[Array, Array], Array]
+    from_output: Layer
+    add: Callable[[Array, Array], Array]
     open: Layer
     one: Array
     # From the forget gate, the cell, the input gate and the cell gate to the new cell.
@@ -46,22 +47,23 @@ class Arithmetic(NamedTuple):
 def step_of(
     arithmetic: Arithmetic, peephole: Peephole | None, norm: Layer | None, project: Layer | None
 ) -> Step:
-    total, open, one, update, show = arithmetic
+    from_output, add, open, one, update, show = arithmetic
 
-    def gates_of(totals: Array, cell: Array) -> Array:
-        if peephole:
-            totals = peephole(totals, cell[:, None])
-        return open(norm(totals) if norm else totals)
+    def refined(totals: Array, cell: Array) -> Array:
+        totals = peephole(totals, cell) if peephole else totals
+        return norm(totals) if norm else totals
 
     def step(drive: Array, output: Array, cell: Array) -> tuple[Array, Array]:
-        totals = total(drive, output).reshape(len(cell), -1, cell.shape[1])
-        gates = gates_of(totals, cell)
-        kept = gates[:, FORGET]
-        cell = update(kept, cell, gates[:, 0] if gates.shape[1] > 3 else one - kept, gates[:, CELL])
+        batch, cells = cell.shape
+        # NumPy is far quicker on a gate whose values lie together.
+        totals = add(drive, from_output(output)).reshape(batch, -1, cells).swapaxes(0, 1).copy()
+        gates = open(refined(totals, cell))
+        kept = gates[FORGET]
+        cell = update(kept, cell, gates[0] if len(gates) > 3 else one - kept, gates[CELL])
         if peephole:
             # The output gate looks at the new cell.
-            gates = gates_of(totals, cell)
-        shown = show(gates[:, OUTPUT], cell)
+            gates = open(refined(totals, cell))
+        shown = show(gates[OUTPUT], cell)
         return project(shown) if project else shown, cell
 
     return step
@@ -73,23 +75,28 @@ def sigmoid(x: Array) -> Array:
     return np.reciprocal(denominators, denominators)
 
 
-def clipped(values: Array, limit: float) -> Array:
-    """Within `limit` of zero, if that is positive."""
-    return values.clip(-limit, limit) if limit > 0 else values
+def clipper(limit: float, dtype: Any) -> Layer:
+    """Keeps new values within `limit` of zero, if that is positive."""
+    low, high = np.array(-limit, dtype), np.array(limit, dtype)
+    return (lambda values: values.clip(low, high, values)) if limit > 0 else np.asarray
 
 
 def in_floats(from_output: Layer, activate: Layer, cell_clip: float) -> Arithmetic:
+    """`activate` leaves its argument as it is."""
+    clip = clipper(cell_clip, np.float32)
+
     def open(totals: Array) -> Array:
         gates = sigmoid(totals)
-        gates[:, CELL] = activate(totals[:, CELL].copy())
+        gates[CELL] = activate(totals[CELL])
         return gates
 
     return Arithmetic(
-        lambda drive, output: drive + from_output(output),
+        from_output,
+        np.add,
         open,
         _ONE,
-        lambda kept, cell, taken, news: clipped(kept * cell + taken * news, cell_clip),
-        lambda shown, cell: shown * activate(cell.copy()),
+        lambda kept, cell, taken, news: clip(kept * cell + taken * news),
+        lambda shown, cell: shown * activate(cell),
     )
 
 
@@ -122,7 +129,7 @@ def in_integers(
 ) -> Arithmetic:
     """Gates have 12 fractional bits before their activation, and 15 after."""
     curves, cell_tanh = tables
-    starts = np.full((gate_count, 1), gate_functions.SIGMOID_CENTRE)
+    starts = np.full((gate_count, 1, 1), gate_functions.SIGMOID_CENTRE)
     starts[CELL] = gate_functions.TANH_CENTRE
     limit = None if cell_clip is None else np.array(cell_clip, np.int64)
     least, most = (_LOWEST, _HIGHEST) if limit is None else (np.array(-limit), limit)
@@ -138,7 +145,8 @@ def in_integers(
         return np.asarray(result.clip(low, high, result).astype(rounding.dtype))
 
     return Arithmetic(
-        lambda drive, output: int16(drive + from_output(output)),
+        from_output,
+        lambda drive, recalled: int16(drive + recalled),
         lambda totals: curves.take(totals + starts),
         np.array(gate_functions.ONE),
         update,

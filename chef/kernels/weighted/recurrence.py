@@ -33,8 +33,9 @@ def unrolled(
     drives = drives.reshape(moments, batch, drives.shape[-1])
     current: Sequence[Array] = [s.reshape(batch, s.size // max(batch, 1)) for s in states]
     outputs = np.empty((moments, *current[0].shape), current[0].dtype)
-    for moment in range(moments)[:: -1 if backwards else 1]:
-        current = step(drives[moment], *current)
-        outputs[moment] = current[0]
+    order = slice(None, None, -1 if backwards else 1)
+    for drive, output in zip(drives[order], outputs[order]):
+        current = step(drive, *current)
+        output[...] = current[0]
     last = [new.astype(old.dtype).reshape(old.shape) for new, old in zip(current, states)]
     return [outputs[0] if time_axis is None else outputs.swapaxes(0, time_axis), *last]

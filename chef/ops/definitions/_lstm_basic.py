@@ -10,12 +10,13 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics import gate_functions
 from chef.kernels.numerics.fixed_point import rounding_right_shift, shift_rescaler
 from chef.kernels.weighted import layers, lstm
+from chef.kernels.weighted.layers import Builder
 from chef.kernels.weighted.matrices import matrix_product
 from chef.kernels.weighted.rescaling import Requantization
 from chef.ops.definitions._codings import per_tensor
 from chef.ops.definitions._sequences import Types, is_variable, typed
 from chef.ops.definitions._simple import FLOAT, require_rank, require_shape
-from chef.ops.definitions._weighted import Builder, require_kernel_types, when_constant
+from chef.ops.definitions._weighted import require_kernel_types, when_constant
 from chef.ops.node import Node, Spec
 from chef.ops.specification import coding_text, scale_and_zero_point
 from chef.ops.support import Kernel, Objection, misreads, refuses
@@ -101,13 +102,8 @@ def _integer_parts(node: Node) -> tuple[Builder, _Advance]:
         output = rounding_right_shift(high_half(shown * tanh(lstm.int16(cell * 2))), 8)
         return (output.clip(-128, 127) + _ACTIVATIONS[1]).astype(np.uint8), cell.astype(np.int16)
 
-    def build(weights: Array, bias: Array | None) -> layers.Layer:
-        product, stored = matrix_product(transposed=True), np.dtype(np.uint8)
-        return layers.integer_layer(
-            product, weights, bias, rescaling, input_dtype=stored, zero_points=zero_points
-        )
-
-    return build, advance
+    product = matrix_product(transposed=True)
+    return layers.integer_layers(product, rescaling, np.dtype(np.uint8), zero_points), advance
 
 
 def _foreign_codings(node: Node) -> Iterator[str]:

@@ -89,14 +89,10 @@ def _product(
         *(("wide", 64) if node.input(0).type == "INT16" else (narrow_rounding(node), 32)),
     )
     weight_zeros = np.repeat([zero for _, zero in codings], rows)[:, None]
-    return layers.integer_layer(
-        matrix_product(transposed=True, recurrent=True),
-        stacked(positions, values),
-        bias,
-        rescaling,
-        input_dtype=dtype(node.input(0)),
-        zero_points=(source[1], weight_zeros if weight_zeros.any() else 0),
-    )
+    zero_points = source[1], weight_zeros if weight_zeros.any() else 0
+    product = matrix_product(transposed=True, recurrent=True)
+    build = layers.integer_layers(product, rescaling, dtype(node.input(0)), zero_points)
+    return build(stacked(positions, values), bias)
 
 
 def _widened(layer: layers.Layer) -> layers.Layer:
@@ -104,7 +100,7 @@ def _widened(layer: layers.Layer) -> layers.Layer:
 
 
 def _rescaler(node: Node, reals: Any) -> Rescaler:
-    """For one real number, or a column of them."""
+    """For one real number, or one for each gate."""
     numbers = (part.reshape(np.shape(reals)) for part in quantize_multipliers(reals))
     return rescaler(*numbers, single_rounding=node.arithmetic.single_rounding)
 
@@ -155,7 +151,9 @@ def _litert(node: Node, at: Wiring) -> Callable[[Mapping[int, Any]], Recurrence]
         from_input = _product(node, x, at.from_input, values, early, (scales, 0, np.int16))
         from_output = _product(node, state, at.from_output, values, None, (scales, 0, np.int32))
         if present(node, at.peepholes):
-            ratios = np.ldexp(_scales(node, at.peepholes), exponent) / np.c_[scales]
+            ratios = np.ldexp(_scales(node, at.peepholes), exponent) / np.reshape(
+                scales, (-1, 1, 1)
+            )
             peephole = _peephole(per_gate(at.peepholes, values), _rescaler(node, ratios))
         if normalized:
             factors, steps = per_gate(at.norms, values), _scales(node, at.norms)
@@ -164,7 +162,7 @@ def _litert(node: Node, at: Wiring) -> Callable[[Mapping[int, Any]], Recurrence]
         if projected:
             target, late = ([state[0]], state[1], np.int8), values[at.projection_bias]
             layer = _product(node, hidden, [at.projection], values, late, target)
-            project = then_clipped(layer, output_clip)
+            project = then_clipped(layer, output_clip, np.int8)
         arithmetic = lstm.in_integers(from_output, len(scales), tables, rounding, cell_clip or None)
         return Recurrence(_widened(from_input), lstm.step_of(arithmetic, peephole, norm, project))
 
@@ -182,9 +180,9 @@ def _coding(node: Node, position: int, real: Any) -> _Coding:
 
 
 def _scales(node: Node, positions: Sequence[int]) -> Array:
-    """As a column."""
+    """Along the axis of the gates."""
     scales = [0 if p == ABSENT else _coding(node, p, float)[0] for p in positions]
-    return np.array(scales, np.float32)[:, None]
+    return np.array(scales, np.float32)[:, None, None]
 
 
 def _intermediate(node: Node, number: int) -> _Coding:

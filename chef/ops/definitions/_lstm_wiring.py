@@ -134,11 +134,11 @@ def float_pass(node: Node, wiring: Wiring) -> Pass:
         from_input = real_matrix(node, at.from_input, values, None if normalized else bias)
         extra = real_matrix(node, at.from_auxiliary, values) if has_auxiliary else None
         if normalized:
-            factors = np.stack([values[position] for position in at.norms])
+            factors = per_gate(at.norms, values)
             norm = lstm.float_norm(factors, bias.reshape(factors.shape))
         if node.optional_input(at.projection):
             layer = real_matrix(node, [at.projection], values, values[at.projection_bias])
-            project = then_clipped(layer, options.proj_clip)
+            project = then_clipped(layer, options.proj_clip, np.float32)
         arithmetic = lstm.in_floats(_from_output(node, at, values), activate, options.cell_clip)
         step = lstm.step_of(arithmetic, _peephole(node, at, values), norm, project)
         return Recurrence(summed(from_input, extra), step)
@@ -164,13 +164,14 @@ def _peephole(node: Node, at: Wiring, values: Mapping[int, Any]) -> lstm.Peephol
 
 
 def per_gate(positions: Sequence[int], values: Mapping[int, Any]) -> Array:
-    """A row for each gate; zeros for one that has no such operand."""
+    """A matrix of one row for each gate; zeros for one that has no such operand."""
     zeros = np.zeros_like(values[positions[-1]])
-    return np.stack([zeros if position == ABSENT else values[position] for position in positions])
+    return np.stack([zeros if p == ABSENT else values[p] for p in positions])[:, None]
 
 
-def then_clipped(layer: layers.Layer, limit: float) -> layers.Layer:
-    return lambda hidden: lstm.clipped(layer(hidden), limit)
+def then_clipped(layer: layers.Layer, limit: float, dtype: Any) -> layers.Layer:
+    clip = lstm.clipper(limit, dtype)
+    return lambda hidden: clip(layer(hidden))
 
 
 def litert_demands(node: Node, wiring: Wiring, types: Types) -> Iterator[Objection]:

@@ -139,7 +139,9 @@ def real_matrix(
     )
     weights = stacked(positions, values)
     if specs[0].type == "FLOAT32":
-        return layers.float_layer(contraction, weights, bias, np.asarray)
+        # It is called at every moment, so it takes the shortest way.
+        right = weights.T
+        return (lambda x: x.dot(right)) if bias is None else lambda x: x.dot(right) + bias
     scales = np.concatenate([weight_scales(spec).repeat(spec.shape[0]) for spec in specs])
     asymmetric = node.options.asymmetric_quantize_inputs
     return layers.hybrid_layer(contraction, signed(weights), scales, bias, np.asarray, asymmetric)

@@ -11,6 +11,7 @@ from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
 from chef.kernels.numerics.fixed_point import quantize_multipliers
 from chef.kernels.weighted import layers
+from chef.kernels.weighted.layers import Builder
 from chef.kernels.weighted.matrices import Contraction
 from chef.kernels.weighted.rescaling import Requantization, Rounding
 from chef.model.dtypes import TypeName, is_float
@@ -30,7 +31,6 @@ from chef.ops.node import Node, Spec
 from chef.ops.specification import QUANTIZED, Quantizing
 
 Built = TypeVar("Built")
-Builder = Callable[[Array, Array | None], layers.Layer]
 
 TYPES = ("FLOAT32", *QUANTIZED)
 FLOATS = ("FLOAT32", "FLOAT16")
@@ -226,9 +226,7 @@ def _integer_builder(parts: Parts, scheme: Scheme, contraction: Contraction) -> 
         raise UnsupportedError(f"no kernel fuses {parts.activation} into an integer layer")
     x, rescaling = parts.x, requantization(parts, scheme)
     zero_points = per_tensor(x, "input")[1], zero_points_of(parts.weights, "weight tensor", axis)
-    return lambda weights, bias: layers.integer_layer(
-        contraction, weights, bias, rescaling, input_dtype=dtype(x), zero_points=zero_points
-    )
+    return layers.integer_layers(contraction, rescaling, dtype(x), zero_points)
 
 
 def requantization(parts: Parts, scheme: Scheme) -> Requantization:

@@ -70,7 +70,13 @@ def _prepare_quantize(node: Node) -> Kernel:
     if max(scale_count(x), scale_count(output)) > 1:
         raise UnsupportedError("it requantizes with a scale for each channel")
     zero_point, source = per_tensor(x, "input")[1], dtype(x)
-    finish = requantizer(_requantization(node), np.array([-zero_point]), 1, 256**source.itemsize)
+    rescaling, limits = _requantization(node), np.iinfo(source)
+    moved = rescaling.zero_point - zero_point
+    if rescaling.multipliers == 1 and (limits.min + moved, limits.max + moved) == rescaling.bounds:
+        # The same values under another sign, as at the ends of a converted model.
+        offset = np.array(moved).astype(rescaling.dtype)
+        return lambda values: values.view(rescaling.dtype) + offset
+    finish = requantizer(rescaling, np.array([-zero_point]), 1, 256**source.itemsize)
     real = np.float32 if source.itemsize < 4 else np.float64
     kernel = tabulated(
         lambda values: finish(values.astype(real, "C")), [source], math.prod(x.shape)

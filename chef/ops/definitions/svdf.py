@@ -111,15 +111,10 @@ def _integer(node: Node) -> Callable[[Array, Array, Array | None], _Parts]:
     to_state = to_state._replace(bounds=(low, high))
     # Published keyword models let the sums over time wrap.
     to_output = _requantization(node, state, node.input(_TIME), node.output())._replace(wraps=True)
+    zero_points = per_tensor(x, "input")[1], 0
+    build = layers.integer_layers(matrix_product(transposed=True), to_state, dtype(x), zero_points)
     return lambda weights, time, bias: (
-        layers.integer_layer(
-            matrix_product(transposed=True),
-            weights,
-            None,
-            to_state,
-            input_dtype=dtype(x),
-            zero_points=(per_tensor(x, "input")[1], 0),
-        ),
+        build(weights, None),
         time.astype(np.float64),
         requantizer(to_output, bias),
     )
