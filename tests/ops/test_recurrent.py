@@ -260,6 +260,20 @@ def test_diagonal_recurrent_weights(runtime, type):
         assert_runs_agree(rng, runtime("litert"), model)
 
 
+def test_a_projection_may_be_no_wider_than_litert_s_buffer():
+    def codes(operator, outputs):
+        shapes = [(2, 3)] * 4 + [(2, outputs)] * 4 + [None] * 3 + [(2,)] * 4 + [(outputs, 2), None]
+        learned = [shape and Const(np.ones(shape, np.float32)) for shape in shapes]
+        shape = (1, 3) if operator == "LSTM" else (1, 1, 3)
+        states = zeros("FLOAT32", (1, outputs)), zeros("FLOAT32", (1, 2))
+        output = Out("FLOAT32", None, (*shape[:-1], outputs))
+        model = stateful(operator, [zeros("FLOAT32", shape), *learned, *states], output, [18, 19])
+        return [finding.code for finding in chef.check(model)]
+
+    assert codes("LSTM", 2) == codes(SEQUENCE, 18) == []
+    assert codes("LSTM", 3) == codes(SEQUENCE, 19) == ["runtime-shape"]
+
+
 def test_a_state_that_is_no_variable_is_refused_by_runtimes_and_does_not_last():
     model = lstm(seeded(), SEQUENCE, "FLOAT32", "FLOAT32", *PLAIN)
     for state in (operand(model, 18), operand(model, 19)):

@@ -106,7 +106,8 @@ class Rescaler(NamedTuple):
 
     def __call__(self, x: NDArray[Any]) -> Integers:
         """`x` has the type of the register in which it is shifted left."""
-        product = np.asarray((x << self.left).astype(x.dtype, copy=False) * self.factor)
+        shifted = (x << self.left).astype(x.dtype, copy=False)
+        product = np.asarray(shifted.astype(np.int64, copy=False) * self.factor)
         product += (product >> 63) & self.below_zero
         product += self.half
         product >>= self.right

@@ -174,13 +174,19 @@ def then_clipped(layer: layers.Layer, limit: float, dtype: Any) -> layers.Layer:
     return lambda hidden: clip(layer(hidden))
 
 
-def litert_demands(node: Node, wiring: Wiring, types: Types) -> Iterator[Objection]:
+def litert_demands(node: Node, wiring: Wiring, types: Types, spare: int = 0) -> Iterator[Objection]:
+    """Its buffer for a float projection has `spare` more places than there are cells."""
     at, options = wiring.used(node), node.options
     yield from typed(node, types)
     yield from variables(node, at.states)
     idle = [*(set(wiring.learned) - set(at.learned) - {wiring.peepholes[0]})]
-    if not node.optional_input(at.projection):
+    if not (projection := node.optional_input(at.projection)):
         idle.append(at.projection_bias)
+    elif projection.type == "FLOAT32" and projection.shape[0] > (
+        most := projection.shape[1] + spare
+    ):
+        rule = f"overruns its heap with a projection to more than {most} outputs"
+        yield refuses(node, "shape", f"{rule}, and this has {projection.shape[0]}")
     for position in sorted(present(node, idle))[:1]:
         yield refuses(node, "operands", f"needs input {position} left out, as its weights are")
     for name in ("cell_clip", "proj_clip"):
@@ -200,7 +206,7 @@ def draw_operands(
     """A `plain` one has only what every runtime takes."""
     coupled, peepholes, projected = (not plain and dice.random() < 0.3 for _ in range(3))
     cells = dice.randint(1, 5)
-    outputs = dice.randint(1, 4) if projected else cells
+    outputs = dice.randint(1, cells) if projected else cells
     kinds: list[tuple[Sequence[int], Shape]] = [
         (at.from_input[coupled:], (cells, depth)),
         (at.from_output[coupled:], (cells, outputs)),

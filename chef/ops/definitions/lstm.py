@@ -81,7 +81,7 @@ def _litert(node: Node) -> Iterator[Objection]:
     if type == "UINT8":
         yield refuses(node, "type", "takes UINT8 only with the basic kernel")
         return
-    yield from litert_demands(node, _WIRING, _types(node))
+    yield from litert_demands(node, _WIRING, _types(node), 16 * is_sequence)
     if diagonals(node, _WIRING) and not (is_sequence and type == "FLOAT32"):
         yield refuses(node, "shape", "takes diagonal recurrent weights only in float sequences")
     if type == "INT8":
