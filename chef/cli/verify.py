@@ -55,8 +55,8 @@ def verify(
                 report = Verification(file, [Step("reading", "failed", str(error))])
             else:
                 if not as_json:
-                    for finding in report.findings:
-                        common.say(finding)
+                    if report.findings:
+                        common.say(ChefError.of(report.findings))
                     common.show(report)
             reports.append(report)
     if as_json:

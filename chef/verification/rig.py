@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
+from chef.fixtures.steps import STEPS, entries, has_state
 from chef.interpreter.interpreter import Interpreter
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model, Tensor
@@ -19,9 +20,6 @@ from chef.runtimes.agreement import Tolerance
 from chef.runtimes.catalog import Choice, opened
 from chef.runtimes.isolation import Isolated
 from chef.runtimes.protocol import Call
-
-# For a model with state: enough for a step to read what a step with state has written.
-STEPS = 3
 
 Tensors = dict[int, Array]
 """Values by the numbers of their tensors, after one call."""
@@ -123,33 +121,11 @@ def rigged(
         yield Rig(runtime, dataclasses.replace(reference, arithmetic=arithmetic), terms, limit)
 
 
-def entries(model: Model) -> dict[int, str | None]:
-    """The graphs that a caller can enter, each with the key of a signature that leads there."""
-    keys: dict[int, str | None] = {0: None}
-    for signature in model.signatures:
-        if signature.key is not None and 0 <= signature.graph < len(model.graphs):
-            keys.setdefault(signature.graph, signature.key)
-    return keys
-
-
 def dense_values(constant: Tensor) -> Array:
     shape, stored = constant.shape or (), constant.data
     if stored is None:
         return np.zeros(shape, constant.dtype)
     return constant.sparsity.densify(stored, shape) if constant.sparsity else stored
-
-
-def has_state(model: Model) -> bool:
-    """Whether a second call may give other results than the first."""
-    return any(
-        any(tensor.is_variable for tensor in graph.tensors)
-        or any(
-            definition.stateful and not operator.called_graphs()
-            for operator in graph.operators
-            if (definition := definition_of(operator))
-        )
-        for graph in model.graphs
-    )
 
 
 def has_chance(model: Model) -> bool:

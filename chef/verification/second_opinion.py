@@ -6,10 +6,11 @@ import os
 
 from chef import storage
 from chef.errors import ChefError, quoted
+from chef.fixtures.steps import entries
 from chef.model import Model
 from chef.runtimes.protocol import Call
 from chef.verification.parts import as_first_graph
-from chef.verification.rig import Rig, entries, has_chance
+from chef.verification.rig import Rig, has_chance
 from chef.verification.seeded_runs import SeededRuns
 from chef.verification.verdict import allowances, explained, first_difference
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from chef.analysis.validator import blocking
 from chef.errors import ChefError, Finding, LimitError, UnsupportedError, quoted
+from chef.fixtures.steps import STEPS, entries, has_state
 from chef.interpreter.inputs import seeded_inputs
 from chef.model import Model
 from chef.runtimes.protocol import Call
-from chef.verification.rig import STEPS, Reference, entries, has_state
+from chef.verification.rig import Reference
 from chef.verification.verdict import Results
 
 

@@ -11,13 +11,14 @@ from chef import files
 from chef.analysis.validator import blocking, findings_of
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, LimitError
+from chef.fixtures.steps import entries
 from chef.interpreter.input_files import as_input, read_inputs
 from chef.interpreter.inputs import input_tensors, seeded_inputs
 from chef.model import Model, Tensor
 from chef.runtimes.protocol import Call
 from chef.transforms.extract import Cutter
 from chef.verification.parts import as_first_graph, graph_of
-from chef.verification.rig import Reference, Tensors, entries
+from chef.verification.rig import Reference, Tensors
 
 Inputs = Sequence[Any] | files.StrPath
 """An array or a file for each input, or one .npz."""

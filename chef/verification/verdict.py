@@ -8,11 +8,12 @@ from typing import NamedTuple
 from chef.analysis.structure import tensor_name
 from chef.arrays import Array
 from chef.errors import ChefError
+from chef.fixtures.steps import entries
 from chef.model import Model, flow
 from chef.runtimes.agreement import EXACT, Mismatch, Tolerance, mismatch, needed_by, tolerances
 from chef.runtimes.protocol import Call, FaultKind, RuntimeFaultError
 from chef.verification.layers import Departure, Inspection, observed
-from chef.verification.rig import Rig, Tensors, entries
+from chef.verification.rig import Rig, Tensors
 
 Results = Sequence[Sequence[Array]]
 """The outputs of each call."""

@@ -11,12 +11,13 @@ from chef import files, storage
 from chef.analysis.validator import findings_of
 from chef.errors import ChefError, Finding, LimitError, printable
 from chef.fixtures.case_folder import digest
+from chef.fixtures.steps import STEPS, entries
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
 from chef.reports.diff import diff
 from chef.runtimes.catalog import Choice, opened
 from chef.runtimes.protocol import StartError
-from chef.verification.rig import STEPS, Reference, Rig, entries
+from chef.verification.rig import Reference, Rig
 from chef.verification.second_opinion import SecondOpinion
 from chef.verification.seeded_runs import SeededRuns
 from chef.verification.verdict import first_difference

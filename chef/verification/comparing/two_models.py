@@ -6,6 +6,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError
+from chef.fixtures.steps import STEPS, has_state
 from chef.interpreter.inputs import input_tensors
 from chef.model import Graph, Model, Operator, Tensor, dtypes, flow
 from chef.ops.definitions.quantize import QUANTIZE
@@ -15,7 +16,7 @@ from chef.values.real_units import coding_of, limits_of, to_stored
 from chef.verification.comparing.pairing import counterparts, paired_inputs
 from chef.verification.comparing.table import Comparison, Errors, layers, measured, real
 from chef.verification.layers import Inspection, observed
-from chef.verification.rig import STEPS, Reference, Rig, Terms, has_state
+from chef.verification.rig import Reference, Rig, Terms
 from chef.verification.specimen import Specimen
 
 # Rounding to 8 bits costs 0.1% of the range, and weights of 4 bits about 1.5%.

@@ -12,14 +12,12 @@ from chef.verification.parts import as_first_graph
 from chef.verification.reducing.brief import as_briefly_cooked
 from chef.verification.reducing.draft import Edit, Move
 from chef.verification.reducing.numbers import plain_constants, plain_inputs, plain_scales
-from chef.verification.reducing.sizes import smaller_sizes
+from chef.verification.reducing.sizes import smaller_sizes, smaller_with_other_values
 from chef.verification.reducing.structure import fewer_parts, plain_labels, usual_options
 from chef.verification.rig import Reference
 from chef.verification.search import Test, fewest
 from chef.verification.specimen import Parts, Specimen, largest_tensor
 
-_SHRINKING: Sequence[Move] = (fewer_parts, smaller_sizes, usual_options)
-_TIDYING: Sequence[Move] = (plain_labels, plain_scales, plain_constants)
 # A model that fails on seeded inputs needs no second file, which is worth this many values.
 _SMALL_ENOUGH = 64
 
@@ -42,11 +40,12 @@ class Reducer:
         self._note_standing()
         self._seeded = True
         if self._is_seeded(self.best) or self._accepts(self.best):
-            self._repeat(_SHRINKING)
-            self._seeded = largest_tensor(self.best.model) <= _SMALL_ENOUGH
-        else:
+            self._repeat([plain_labels, fewer_parts, smaller_sizes, usual_options])
+        if not self._is_seeded(self.best) or largest_tensor(self.best.model) > _SMALL_ENOUGH:
             self._seeded = False
-        self._repeat([*_SHRINKING, *_TIDYING])
+            self._repeat([plain_labels, fewer_parts, smaller_with_other_values, usual_options])
+            self._seeded = self._is_seeded(self.best)
+        self._repeat([plain_scales, plain_constants, usual_options, plain_labels])
         self._seeded = False
         self._repeat([plain_inputs, as_briefly_cooked])
         return self.best

@@ -57,11 +57,16 @@ Slot = Axis | Entry | Setting
 Plan = Mapping[Slot, int]
 
 
-def smaller_sizes(specimen: Specimen) -> Iterator[Edit]:
+def smaller_sizes(specimen: Specimen, keeps: Sequence[_Keep] = ("start",)) -> Iterator[Edit]:
     """The inputs come first: batch, then image size, then channels."""
     for slot in _sizes(specimen):
         for choices in (_tiny, _half, _near):
-            yield functools.partial(_shrunk, slot, choices)
+            yield functools.partial(_shrunk, slot, choices, keeps)
+
+
+def smaller_with_other_values(specimen: Specimen) -> Iterator[Edit]:
+    """For a fault that only some values show."""
+    return smaller_sizes(specimen, ("start", "end", "amplified"))
 
 
 def _tiny(size: int) -> list[int]:
@@ -79,7 +84,7 @@ def _near(size: int) -> list[int]:
 
 
 def _shrunk(
-    slot: Slot, choices: Callable[[int], list[int]], specimen: Specimen
+    slot: Slot, choices: Callable[[int], list[int]], keeps: Sequence[_Keep], specimen: Specimen
 ) -> Iterator[Specimen]:
     sizes = _sizes(specimen)
     size = sizes.get(slot, 1)
@@ -87,7 +92,7 @@ def _shrunk(
     for smaller in (choice for choice in choices(size) if 0 < choice < size):
         for group in [equal, [slot]] if len(equal) > 1 else [[slot]]:
             if plan := _completed(specimen, sizes, dict.fromkeys(group, smaller)):
-                for keep in ("start", "end", "amplified"):
+                for keep in keeps:
                     yield from _applied(specimen, plan, keep).inferred()
 
 
