@@ -1,5 +1,6 @@
 """The Fourier transform, and the parts of complex numbers."""
 
+import math
 from collections.abc import Iterator
 from random import Random
 
@@ -24,6 +25,7 @@ from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, sizing
 from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 
+_VALUES_AT_ONCE = 1 << 14
 _PART_TYPES: dict[TypeName, str] = {"COMPLEX64": "FLOAT32", "COMPLEX128": "FLOAT64"}
 
 
@@ -41,11 +43,20 @@ def _infer_rfft2d(node: Node) -> Spec:
 
 
 def _prepare_rfft2d(node: Node) -> Kernel:
-    height, width = _lengths(node)
+    (height, width), shape = _lengths(node), node.output().shape
+    step = max(_VALUES_AT_ONCE // (height * width), 1)
 
     def kernel(x: Array, _lengths: Array) -> Array:
-        rows = np.fft.rfft(x[..., :height, :width].astype(np.float64), width)
-        return (np.fft.fft(rows, height, -2) if height > 1 else rows).astype(np.complex64)
+        images = x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])[:, :height, :width]
+        result = np.empty((len(images), *shape[-2:]), np.complex64)
+        # NumPy transforms several lines at once only if it need not pad them itself.
+        padded = np.zeros((min(step, len(images)), height, width))
+        for start in range(0, len(images), step):
+            given = images[start : start + step]
+            padded[: len(given), : given.shape[1], : given.shape[2]] = given
+            rows = np.fft.rfft(padded[: len(given)])
+            result[start : start + step] = np.fft.fft(rows, axis=1) if height > 1 else rows
+        return result.reshape(shape)
 
     return kernel
 
