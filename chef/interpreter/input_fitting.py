@@ -221,6 +221,7 @@ class _Trial:
                 break
         best = min(guesses, key=lambda guess: guess.shortfall)
         # A valid guess is nudged towards the declared shape, one value at a time.
+        free = [source for source in free if best.values[source].dtype.kind in "iuf"]
         for _ in range(_NUDGES if free else 0):
             if not _UNLIKE_DECLARED <= best.shortfall < _REFUSED:
                 break

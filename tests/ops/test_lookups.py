@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 
 import chef
+from chef.interpreter.inputs import seeded_inputs
 from chef.model import Model, Options, Quantization, Tensor
+from chef.ops.registry import all_definitions
 from tests.ops.differential import (
     Const,
+    Out,
     assert_agrees,
     build,
     ints,
+    node_of,
     random_values,
     run,
     run_both,
@@ -113,6 +117,8 @@ def test_skip_grams(sentence, every):
             "SKIP_GRAM", [np.array([sentence], object)], "STRING", **options
         )
         assert ours.tolist() == theirs.tolist()
+        node = node_of("SKIP_GRAM", [Const(np.array([sentence], object))], "STRING", **options)
+        assert all_definitions()["SKIP_GRAM"].output_specs(node)[0].shape == theirs.shape
 
 
 def test_skip_grams_stop_at_the_memory_limit():
@@ -120,7 +126,7 @@ def test_skip_grams_stop_at_the_memory_limit():
         "SKIP_GRAM", [np.array([b"a " * 99], object)], "STRING", ngram_size=9, max_skip_size=9
     )
     with pytest.raises(chef.ChefError, match="max_bytes"):
-        chef.Interpreter(model, max_bytes=1 << 16).run(feeds)
+        chef.Interpreter(model).run(feeds)
 
 
 @pytest.mark.parametrize("length", [1, 3, 4, 12, 13, 28, 29, 60, 61, 124, 125, 300])
@@ -135,3 +141,11 @@ def test_projection_of_strings():
     assert_agrees(
         "LSH_PROJECTION", [seeds, WORDS[:3], np.float32([1, 2, -1])], "INT32", type="DENSE"
     )
+
+
+def test_seeded_inputs_reach_tables_and_make_grams():
+    model = table_model(WORDS, NUMBERS)
+    keys = {key for n in range(8) for key in seeded_inputs(model.graphs[0], n, model=model)[0].flat}
+    assert keys == {*WORDS, b"unknown"}
+    model, _ = build("SKIP_GRAM", [WORDS[:1]], Out("STRING", shape=(1,)), ngram_size=3)
+    assert chef.Interpreter(model).run(seeded_inputs(model.graphs[0], 0))[0].size > 1

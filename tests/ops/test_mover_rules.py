@@ -216,3 +216,9 @@ def test_reversing_bytes(length):
     x = np.random.default_rng(0).integers(-128, 128, (3, 2, length), np.int8)
     for axes in (ints(2), ints(1, 2)):
         assert_agrees("REVERSE_V2", [x, axes], "INT8")
+
+
+def test_in_circle_a_new_size_of_zero_keeps_the_old_one():
+    model, feeds = build("RESHAPE", [X, ints(0, -1)], "FLOAT32")
+    assert chef.Interpreter(model, arithmetic="circle").run(feeds)[0].shape == (2, 12)
+    assert [finding.code for finding in chef.check(model, "litert")] == ["invalid-operator"]

@@ -1,6 +1,7 @@
 """Tables from keys to values: resources that are filled once, and sorted constants."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -161,6 +162,32 @@ def _draw_lookup(dice: Random, x: Flow) -> Drawn:
     return Drawn([ints(wanted), ints(sorted(dice.sample(choices, x.shape[0]))), x], outputs=2)
 
 
+def _known_keys(node: Node, dice: Random) -> Array:
+    """Mostly keys that the model stores for some table, so that not only the default comes out."""
+    keys = node.input(1)
+    stored = [
+        graph.tensors[operator.inputs[1]]
+        for graph in node.model.graphs
+        for operator in graph.operators
+        if operator.type == "HASHTABLE_IMPORT"
+    ]
+    known = [
+        key for t in stored if t.type == keys.type and t.data is not None for key in t.data.flat
+    ]
+    return _mostly(known, b"unknown" if keys.type == "STRING" else -1, keys, dice)
+
+
+def _stored_keys(node: Node, dice: Random) -> Array:
+    known = node.value(1).tolist() if node.input(1).load else _rising(node, dice)
+    return _mostly(known, -1, node.input(0), dice)
+
+
+def _mostly(known: list[Any], other: object, spec: Spec, dice: Random) -> Array:
+    count = math.prod(spec.shape)
+    chosen = [dice.choice(known) if known and dice.random() < 0.8 else other for _ in range(count)]
+    return np.array(chosen, dtype(spec))
+
+
 def _rising(node: Node, _dice: Random) -> list[int]:
     return list(range(node.input(1).shape[0]))
 
@@ -196,7 +223,7 @@ DEFINITIONS = [
         _infer_find,
         _prepare_find,
         _ENTRY_TYPES,
-        (_TABLE, Operand("keys"), Operand("default", Role.SETTING)),
+        (_TABLE, Operand("keys", example=_known_keys), Operand("default", Role.SETTING)),
         main_input=1,
         litert=_LITERT_ENTRIES,
         stateful=True,
@@ -209,7 +236,7 @@ DEFINITIONS = [
         lambda _: _lookup,
         CARRIED,
         (
-            Operand("keys to find", Role.INDEX),
+            Operand("keys to find", Role.INDEX, example=_stored_keys),
             Operand("keys", Role.INDEX, example=_rising),
             Operand("rows"),
         ),

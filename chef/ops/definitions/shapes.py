@@ -80,6 +80,8 @@ def _infer_reshape(node: Node) -> Spec:
         new = _stated_shape(node)
     else:  # TFLite Micro and ONE need nothing but the output's own shape.
         new = list(declared.shape)
+    if node.arithmetic.is_format and all(old):  # ONE reads 0 as the input's own size.
+        new = [size or old[axis] if axis < len(old) else size for axis, size in enumerate(new)]
     if (shape := _reshaped(old, new)) is None:
         raise InvalidError(f"the shape {list(old)} cannot become {new}")
     return like_input(node, shape)

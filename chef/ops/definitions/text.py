@@ -22,11 +22,12 @@ from chef.ops.definitions._simple import (
     require_type,
 )
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
-from chef.ops.node import Node, Spec
+from chef.ops.node import Node, Spec, once_a_node
 from chef.ops.operands import INPUT, Operand, Role, learned
 from chef.ops.support import Kernel, Support
 
 _MOST_BITS = 32
+_LONGEST_EXAMPLE = 8
 _KEYS_AT_ONCE = 1 << 13
 # What Python needs for a short string, and an array for its place.
 _BYTES_A_STRING = 48
@@ -55,17 +56,25 @@ def _grams(count: int, size: int, skip: int, shorter: bool) -> Iterator[Sequence
         pending += [((*gram, n), False) for n in reversed(range(gram[-1] + 1, end))]
 
 
-def _skip_grams(node: Node) -> Array:
-    options, words = node.options, _words(node.value(0).item(0))
-    count = len(words) if len(words) >= options.ngram_size else 0
-    grams, size = [], 0
-    for gram in _grams(
-        count, options.ngram_size, options.max_skip_size, options.include_all_ngrams
-    ):
-        grams.append(b" ".join([words[place] for place in gram]))
-        size += len(grams[-1]) + _BYTES_A_STRING
-        node.settings.require_memory(size)
-    return np.array(grams, object)
+@once_a_node
+def _sentence(node: Node) -> list[bytes]:
+    words = _words(node.value(0).item(0))
+    return words if len(words) >= node.options.ngram_size else []
+
+
+def _gram_count(node: Node) -> int:
+    """Worked out without making them, since a short sentence can have very many."""
+    options, count = node.options, len(_sentence(node))
+    # How many grams of the length so far end at each word, but for those that cannot be completed.
+    spare = count if options.include_all_ngrams else count - options.ngram_size + 1
+    ending, total = np.ones(max(spare, 0)), 0.0
+    for _ in range(options.ngram_size - 1 if count else 0):
+        total += ending.sum() * options.include_all_ngrams
+        node.settings.require_memory(int(total + ending.sum()) * _BYTES_A_STRING)
+        sums = ending.cumsum()[: len(ending) - options.include_all_ngrams]
+        ending = sums.copy()
+        ending[options.max_skip_size + 1 :] -= sums[: -options.max_skip_size - 1]
+    return int(total + ending.sum())
 
 
 def _infer_skip_gram(node: Node) -> Spec:
@@ -75,12 +84,20 @@ def _infer_skip_gram(node: Node) -> Spec:
         value = getattr(node.options, option)
         require(value >= least, f"{option} must be at least {least}, not {value}")
     outputs_if_deferred(node, 0, "STRING")
-    return Spec("STRING", _skip_grams(node).shape)
+    return Spec("STRING", (_gram_count(node),))
 
 
 def _prepare_skip_gram(node: Node) -> Kernel:
-    grams = _skip_grams(node)
-    return lambda _: grams.copy()
+    options, words, (count,) = node.options, _sentence(node), node.output().shape
+    longest = sum(sorted(map(len, words))[-options.ngram_size :]) + options.ngram_size
+    node.settings.require_memory(count * (longest + _BYTES_A_STRING))
+    shape = len(words), options.ngram_size, options.max_skip_size, options.include_all_ngrams
+    return lambda _: np.array([b" ".join([words[n] for n in g]) for g in _grams(*shape)], object)
+
+
+def _some_sentence(node: Node, dice: Random) -> bytes:
+    count = min(node.options.ngram_size, _LONGEST_EXAMPLE) + dice.randint(1, 4)
+    return b" ".join(b"word%d" % dice.randrange(1000) for _ in range(count))
 
 
 def _infer_projection(node: Node) -> Spec:
@@ -137,7 +154,13 @@ def _draw_projection(dice: Random, x: Flow) -> Drawn:
 
 
 DEFINITIONS = [
-    Definition("SKIP_GRAM", _infer_skip_gram, _prepare_skip_gram, ("STRING",)),
+    Definition(
+        "SKIP_GRAM",
+        _infer_skip_gram,
+        _prepare_skip_gram,
+        ("STRING",),
+        (Operand("sentence", example=_some_sentence),),
+    ),
     Definition(
         "LSH_PROJECTION",
         _infer_projection,
