@@ -8,6 +8,7 @@ import numpy as np
 from chef.arrays import Array, Shape
 from chef.errors import InvalidError
 from chef.ops.definitions._simple import INDICES, require, require_rank, require_type
+from chef.ops.drawing import ints
 from chef.ops.node import Node, Spec
 
 Places = Callable[[Array], Array]
@@ -68,3 +69,9 @@ def least_size(shape: Shape, indices: Spec) -> int:
 
 def draw_places(dice: Random, size: int) -> list[int]:
     return [dice.randrange(size) for _ in range(dice.randint(1, max(4, size)))]
+
+
+def draw_block(dice: Random, shape: Shape) -> tuple[Array, Array]:
+    """Where a block starts, and its sizes."""
+    lengths = [dice.choice((size, dice.randint(1, size))) for size in shape]
+    return ints([dice.randint(0, size - n) for size, n in zip(shape, lengths)]), ints(lengths)

@@ -9,10 +9,9 @@ import numpy as np
 from chef.arrays import Shape
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.tables import Affine
-from chef.model import Quantization
 from chef.model.dtypes import TypeName, dtype_of
 from chef.ops.node import Node, Spec, ValueNeededError
-from chef.ops.specification import QUANTIZED, Codings
+from chef.ops.specification import QUANTIZED
 
 _Specs = TypeVar("_Specs", bound=Spec | Sequence[Spec])
 
@@ -185,21 +184,3 @@ def affine(spec: Spec) -> Affine:
         problem = f"{spec.type} cannot have the scale {scale:g} with the zero point {zero_point}"
         raise InvalidError(problem, "bad-quantization")
     return Affine(dtype(spec), scale, zero_point)
-
-
-def fixed_output(node: Node, type: TypeName, codings: Codings, binding: bool = True) -> Spec:
-    """An output of the input's shape, whose scale and zero point the operator lays down by type.
-
-    Where they are not binding, runtimes accept and ignore others.
-    """
-    shape, declared = node.input(0).shape, node.outputs[0]
-    if type not in codings:
-        return Spec(type, shape)
-    scale, zero_point = codings[type]
-    if binding and declared is not None and declared.type == type and is_quantized(declared):
-        assert declared.quant is not None
-        scales, zero_points = declared.quant.scale.tolist(), declared.quant.zero_point.tolist()
-        if abs(scales[0] - scale) > scale / 1000 or (zero_points or [0])[0] != zero_point:
-            problem = f"its output must have the scale 1/{1 / scale:g} and zero point {zero_point}"
-            raise InvalidError(problem, "bad-quantization")
-    return Spec(type, shape, Quantization(scale, zero_point))

@@ -1,7 +1,8 @@
 """Operators that run other graphs: branches, loops, initializers and composites."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from chef.arrays import Array
 from chef.errors import InvalidError
@@ -10,7 +11,7 @@ from chef.ops.definition import ANY_TYPE, Definition
 from chef.ops.definitions._simple import require, require_single, require_type
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Operand, Role, positions
-from chef.ops.support import Kernel, Objection, Support, refuses
+from chef.ops.support import Kernel, Objection, Prepare, Support, refuses
 
 
 def _callee(node: Node, number: int, role: str, arguments: Sequence[TypeName]) -> list[Spec]:
@@ -190,44 +191,48 @@ def _has_an_input(node: Node) -> Iterator[Objection]:
         yield refuses(node, "operands", "needs at least one input")
 
 
-_MANY = (0, None)
-_ARGUMENTS = Operand("arguments", optional=True, repeated=True)
+def _caller(
+    name: str, infer: Callable[[Node], list[Spec]], prepare: Prepare, *own: Operand, **others: Any
+) -> Definition:
+    """`own` are the inputs that come before those of the graphs that it calls."""
+    inputs = *own, Operand("arguments", optional=True, repeated=True)
+    return Definition(
+        name,
+        infer,
+        prepare,
+        ANY_TYPE,
+        inputs,
+        outputs=(0, None),
+        stateful=True,
+        exact=True,
+        **others,
+    )
+
+
+_MICRO = Support(checks=(_same_sizes,))
 
 DEFINITIONS = [
-    Definition(
-        "IF",
-        _infer_if,
-        _prepare_if,
-        ANY_TYPE,
-        (Operand("condition", Role.CONDITION), _ARGUMENTS),
-        outputs=_MANY,
-        stateful=True,
-        micro=Support(checks=(_same_sizes,)),
-        exact=True,
-    ),
-    Definition(
+    _caller("IF", _infer_if, _prepare_if, Operand("condition", Role.CONDITION), micro=_MICRO),
+    _caller(
         "STABLEHLO_CASE",
         _infer_case,
         _prepare_case,
-        ANY_TYPE,
-        (positions("index", lambda node: len(_called(node))), _ARGUMENTS),
-        outputs=_MANY,
-        stateful=True,
+        positions("index", lambda node: len(_called(node))),
         litert=Support(checks=(_every_graph_a_branch,)),
-        exact=True,
     ),
-    Definition(
+    _caller(
         "WHILE",
         _infer_while,
         _prepare_while,
-        ANY_TYPE,
-        (_ARGUMENTS,),
-        outputs=_MANY,
-        stateful=True,
         loops=True,
         litert=Support(checks=(_litert_loop,)),
-        micro=Support(checks=(_same_sizes,)),
-        exact=True,
+        micro=_MICRO,
+    ),
+    _caller(
+        "STABLEHLO_COMPOSITE",
+        _infer_composite,
+        _prepare_composite,
+        litert=Support(checks=(_has_an_input,)),
     ),
     Definition(
         "CALL_ONCE",
@@ -238,17 +243,6 @@ DEFINITIONS = [
         outputs=0,
         stateful=True,
         micro=Support(),
-        exact=True,
-    ),
-    Definition(
-        "STABLEHLO_COMPOSITE",
-        _infer_composite,
-        _prepare_composite,
-        ANY_TYPE,
-        (_ARGUMENTS,),
-        outputs=_MANY,
-        stateful=True,
-        litert=Support(checks=(_has_an_input,)),
         exact=True,
     ),
 ]

@@ -8,7 +8,8 @@ from chef.arrays import Array, Shape
 from chef.errors import InvalidError
 from chef.ops import following
 from chef.ops.definition import Definition
-from chef.ops.definitions._demands import constant_input, input_types, ranks
+from chef.ops.definitions._demands import input_types, ranks
+from chef.ops.definitions._indices import draw_block
 from chef.ops.definitions._moving import (
     BYTES,
     CARRIED,
@@ -16,7 +17,6 @@ from chef.ops.definitions._moving import (
     MICRO_WIDE,
     WORDS,
     input_rank,
-    read_as_int32,
 )
 from chef.ops.definitions._simple import (
     INDICES,
@@ -29,18 +29,12 @@ from chef.ops.definitions._simple import (
     require_type,
     same_typed,
 )
-from chef.ops.drawing import Drawn, Flow, ints, ranked
+from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec, once_a_node
-from chef.ops.operands import INPUT, Operand, Role, positions, sizing, stated_sizes
+from chef.ops.operands import INPUT, Operand, positions, sizing, stated_sizes
 from chef.ops.specification import KEPT
-from chef.ops.support import Kernel, Objection, Support, misreads, refuses
+from chef.ops.support import Kernel, Objection, Support, misreads
 from chef.ops.versioning import by_type, first
-
-# For each axis in turn: the positions to keep, the one to take, or None for a new axis.
-Cuts = list[range | int | None]
-
-
-_STRIDED_INPUTS = {1: "begin", 2: "end", 3: "strides"}
 
 
 def _block(shape: Shape, begins: Sequence[int], sizes: Sequence[int]) -> list[slice]:
@@ -98,106 +92,6 @@ def _declared_block(node: Node) -> Iterator[Objection]:
         )
 
 
-def _strided_inputs(node: Node) -> list[list[int]]:
-    for position, what in _STRIDED_INPUTS.items():
-        require_rank(node.input(position), 1, 1, what)
-    count = node.input(1).shape[0]
-    return [integers(node, position, what, count) for position, what in _STRIDED_INPUTS.items()]
-
-
-@once_a_node
-def _strided_cuts(node: Node) -> Cuts:
-    options, remaining = node.options, list(node.input(0).shape)
-    begins, ends, strides = _strided_inputs(node)
-    count, ellipsis_mask, new_axis_mask = len(begins), options.ellipsis_mask, options.new_axis_mask
-    ellipses = [i for i in range(count) if ellipsis_mask >> i & 1]
-    require(len(ellipses) <= 1, "ellipsis_mask may have only one bit set")
-    new_axes = [i for i in range(count) if new_axis_mask >> i & 1 and i not in ellipses]
-    unnamed = len(remaining) - (count - len(ellipses) - len(new_axes))
-    cuts: Cuts = []
-    for i, (begin, end, stride) in enumerate(zip(begins, ends, strides)):
-        if i in ellipses:
-            cuts += [range(remaining.pop(0)) for _ in range(unnamed)]
-        elif i in new_axes:
-            cuts.append(None)
-        elif remaining:  # LiteRT ignores entries beyond the input's rank.
-            cuts.append(
-                _strided_cut(node, i, remaining.pop(0), (begin, end, stride), options.offset)
-            )
-    return [*cuts, *map(range, remaining)]
-
-
-def _strided_cut(node: Node, i: int, size: int, bounds: Sequence[int], offset: bool) -> range | int:
-    options, (begin, end, stride) = node.options, bounds
-    require(stride, "a stride must not be 0")
-    first, whole = None if options.begin_mask >> i & 1 else begin, options.end_mask >> i & 1
-    kept = range(size)[first : None if whole else end : stride]
-    if options.shrink_axis_mask >> i & 1:
-        if not 0 <= kept.start < size:
-            raise InvalidError(f"the index {begin} is out of range for a size of {size}")
-        return kept.start
-    if offset:
-        # `end` is then a length, from which alone LiteRT takes the shape.
-        run = range(kept.start, kept.start + end, stride)
-        if (run and not 0 <= run[-1] < size) or (whole and run != kept):
-            raise InvalidError(f"{end} values from {kept.start} do not fit a size of {size}")
-        return run
-    return kept
-
-
-def _cut_shape(cuts: Cuts) -> Shape:
-    return tuple([1 if cut is None else len(cut) for cut in cuts if not isinstance(cut, int)])
-
-
-def _prepare_strided(node: Node) -> Kernel:
-    index = (*(_as_slice(c) if isinstance(c, range) else c for c in _strided_cuts(node)), ...)
-    return lambda x, _begin, _end, _strides: x[index]
-
-
-def _as_slice(cut: range) -> slice:
-    return slice(cut.start, cut.stop if cut.stop >= 0 else None, cut.step) if cut else slice(0)
-
-
-def _shrinks_forwards(node: Node) -> Iterator[Objection]:
-    options = node.options
-    shrunk = options.shrink_axis_mask & ~options.ellipsis_mask & ~options.new_axis_mask
-    if shrunk and node.input(3).load:
-        for i, stride in enumerate(node.value(3).tolist()):
-            if shrunk >> i & 1 and stride < 0 and all(node.output().shape):
-                yield misreads(
-                    node, f"writes nothing if it shrinks with the stride {stride}; 1 fits"
-                )
-                return
-
-
-def _masks_within_entries(node: Node) -> Iterator[Objection]:
-    count, mask = node.input(1).shape[0], node.options.new_axis_mask
-    within = mask & (1 << count) - 1
-    if (mask ^ within) & (1 << len(node.input(0).shape) + within.bit_count()) - 1:
-        yield misreads(node, f"needs the new_axis_mask {within} for {count} entries, not {mask}")
-
-
-def _micro_cuts(node: Node) -> Iterator[Objection]:
-    """It reads one entry for each axis, and knows no ellipsis, new axis or offset."""
-    shape, count, options = node.input(0).shape, node.input(1).shape[0], node.options
-    if count < len(shape):
-        yield refuses(node, "shape", f"needs an entry for each of {len(shape)} axes, not {count}")
-    elif (options.ellipsis_mask or options.new_axis_mask or options.offset) and all(
-        node.input(n).load for n in _STRIDED_INPUTS
-    ):
-        rule = "ignores ellipsis_mask, new_axis_mask and offset, which must be 0"
-        entries = enumerate(zip(shape, zip(*_strided_inputs(node))))
-        own: Cuts = [_strided_cut(node, i, size, bounds, False) for i, (size, bounds) in entries]
-        if _cut_shape(own) != node.output().shape:
-            yield refuses(node, "options", rule)
-        elif _positions(own) != _positions(_strided_cuts(node)):
-            yield misreads(node, rule)
-
-
-def _positions(cuts: Cuts) -> list[range]:
-    return [range(c, c + 1) if isinstance(c, int) else c for c in cuts if c is not None]
-
-
 def _infer_update(node: Node) -> Spec:
     target, update = same_typed(node, (0, 1))
     rank = len(target.shape)
@@ -225,36 +119,13 @@ def _slice_version(node: Node) -> int:
     return max(version, first((len(node.input(0).shape) > 4, 5)))
 
 
-def _strided_version(node: Node) -> int:
-    options, version = node.options, by_type(UINT32=7, STRING=5, BOOL=3, INT8=2)(node)
-    masks, wide = options.ellipsis_mask or options.new_axis_mask, len(node.input(0).shape) > 4
-    return max(version, first((options.offset, 8), (masks, 6), (wide, 4)))
-
-
 def _update_version(node: Node) -> int:
     return max(by_type(BFLOAT16=6, INT4=5, INT16=4, FLOAT16=3)(node), by_type(2, INT64=2)(node))
 
 
-def _draw_block(dice: Random, shape: Shape) -> tuple[Array, Array]:
-    """Where a block starts, and its sizes."""
-    lengths = [dice.choice((size, dice.randint(1, size))) for size in shape]
-    return ints([dice.randint(0, size - n) for size, n in zip(shape, lengths)]), ints(lengths)
-
-
-@ranked(1, 5)
-def _draw_strided(dice: Random, x: Flow) -> Drawn:
-    begins, lengths = _draw_block(dice, x.shape)
-    strides = ints([dice.choice((1, 1, 2, -1)) for _ in x.shape])
-    # Backward axes are taken whole, by the masks.
-    whole = sum(1 << axis for axis, stride in enumerate(strides) if stride < 0)
-    shrunk = (dice.random() < 0.2) << dice.randrange(len(x.shape)) & ~whole
-    options = {"begin_mask": whole, "end_mask": whole, "shrink_axis_mask": shrunk}
-    return Drawn([x, begins, begins + lengths, strides], options)
-
-
 @ranked(1, 5)
 def _draw_update(dice: Random, x: Flow) -> Drawn:
-    start, lengths = _draw_block(dice, x.shape)
+    start, lengths = draw_block(dice, x.shape)
     return Drawn([x, Flow(tuple(lengths.tolist())), start])
 
 
@@ -281,42 +152,12 @@ DEFINITIONS = [
         quantizing=KEPT,
         follow=following.block,
         version=_slice_version,
-        draw=ranked(1, 5)(lambda dice, x: Drawn([x, *_draw_block(dice, x.shape)])),
+        draw=ranked(1, 5)(lambda dice, x: Drawn([x, *draw_block(dice, x.shape)])),
         litert=Support(
             (*WORDS, "INT4", "STRING"),
             (*_SLICE, _one_index_type, input_rank(1, "begin", 1), input_rank(2, "size", 1)),
         ),
         micro=Support((*MICRO_WIDE, "BOOL"), (ranks(most=5), *_SLICE, _sizes_typed_like_begin)),
-        exact=True,
-    ),
-    Definition(
-        "STRIDED_SLICE",
-        keeping_type(lambda node: like_input(node, _cut_shape(_strided_cuts(node)))),
-        _prepare_strided,
-        CARRIED,
-        (INPUT, *(Operand(name, Role.SHAPE) for name in _STRIDED_INPUTS.values())),
-        quantizing=KEPT,
-        follow=following.strided_block,
-        version=_strided_version,
-        draw=_draw_strided,
-        litert=Support(
-            (*WORDS, "STRING"),
-            (
-                *(input_types(n, what, "INT32") for n, what in _STRIDED_INPUTS.items()),
-                _masks_within_entries,
-                _shrinks_forwards,
-            ),
-        ),
-        micro=Support(
-            (*MICRO_WIDE, "BOOL"),
-            (
-                ranks(most=4),
-                *(constant_input(n, what) for n, what in _STRIDED_INPUTS.items()),
-                *(read_as_int32(n, what) for n, what in _STRIDED_INPUTS.items()),
-                _shrinks_forwards,
-                _micro_cuts,
-            ),
-        ),
         exact=True,
     ),
     Definition(
