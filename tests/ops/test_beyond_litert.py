@@ -86,3 +86,10 @@ def test_unpooling_refuses_an_index_beyond_the_output():
     model, feeds = with_struct(build("MaxUnpooling2D", [cell, 4 * cell], "FLOAT32"), (2, 2))
     with pytest.raises(chef.ChefError, match="beyond the edge"):
         chef.Interpreter(model).run(feeds)
+
+
+def test_float16_runs_on_operators_that_only_delegates_have_it_for():
+    x = np.float16([[60000, 60000], [1, 7]])
+    (mean,) = run("MEAN", [x, ints(1)], "FLOAT16")
+    assert (mean.dtype, mean.tolist()) == (np.float16, [60000, 4])
+    assert run("RSQRT", [np.float16([4, 16])], "FLOAT16")[0].tolist() == [0.5, 0.25]

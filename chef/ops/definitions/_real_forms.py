@@ -1,7 +1,7 @@
 """What a quantized operator means where no runtime's kernel says: its float form, rounded once.
 
-That serves Circle, whose quantizers give any operator any scales, and models that their runtime
-refuses.
+That serves Circle, whose quantizers give any operator any scales; models that their runtime
+refuses; and float16, which delegates run on more operators than the reference kernels do.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ from chef.kernels.numerics.overflow import UndefinedResultError
 from chef.ops.arithmetic import LITERT
 from chef.ops.definition import Definition
 from chef.ops.definitions._codings import channel_codings, scale_count
-from chef.ops.definitions._simple import affine, is_quantized
+from chef.ops.definitions._simple import affine, dtype, is_quantized
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
 from chef.ops.specification import QUANTIZED, same_coding
@@ -30,7 +30,7 @@ _BYTES_A_VALUE = 20
 
 
 def with_real_form(definition: Definition, coarse: Sequence[str] = ()) -> Definition:
-    """The definition for every quantized type, beyond those that its kernel takes.
+    """The definition for float16 and every quantized type, beyond those that its kernel takes.
 
     A runtime's own kernel runs where the runtime takes the operator, and else LiteRT's. Where that
     does not take it either, or is `coarse` for the type, the float form runs.
@@ -46,6 +46,8 @@ def with_real_form(definition: Definition, coarse: Sequence[str] = ()) -> Defini
             if main.type in coarse or _is_rescaled(definition, node):
                 return _through_floats(definition, node)
             return _as_in_litert(definition, other)
+        if main.type == "FLOAT16" and main.type not in definition.types:
+            return _through_floats(definition, node)
         if main.type not in definition.types:
             raise UnsupportedError(f"its {main.type} operands must each have one scale")
         return _runtime_kernel(definition, node)
@@ -55,7 +57,7 @@ def with_real_form(definition: Definition, coarse: Sequence[str] = ()) -> Defini
         for name, support in (("litert", definition.litert), ("micro", definition.micro))
         if support
     }
-    types = tuple(dict.fromkeys((*definition.types, *QUANTIZED)))
+    types = tuple(dict.fromkeys((*definition.types, "FLOAT16", *QUANTIZED)))
     return dataclasses.replace(definition, prepare=prepare, types=types, **supports)
 
 
@@ -99,12 +101,19 @@ def _real(definition: Definition, node: Node) -> list[int]:
 
 
 def _scaled(definition: Definition, node: Node) -> list[int]:
+    """Of those, the ones that are stored as scaled integers or as float16."""
     specs = ((position, node.input(position)) for position in _real(definition, node))
-    return [position for position, spec in specs if "INT" in str(spec.type) and scale_count(spec)]
+    return [
+        position
+        for position, spec in specs
+        if spec.type == "FLOAT16" or ("INT" in str(spec.type) and scale_count(spec))
+    ]
 
 
 def _reader(spec: Spec) -> Callable[[Array], Array]:
     """From stored values to real ones."""
+    if spec.type == "FLOAT16":
+        return lambda x: x.astype(np.float32)
     scales, zero_points = channel_codings(spec, "input")
     return lambda x: np.asarray((x.astype(np.float32) - zero_points) * scales)
 
@@ -119,7 +128,7 @@ def _through_floats(definition: Definition, node: Node) -> Kernel:
         raise UnsupportedError("its quantized operands must each have a scale")
     output = node.output()
     target = affine(output) if output.type in QUANTIZED else None
-    result = Spec("FLOAT32", output.shape) if target else output
+    result = Spec("FLOAT32", output.shape) if target or output.type == "FLOAT16" else output
     largest = max(math.prod(spec.shape) for spec in (*inputs, output) if spec)
     node.settings.require_memory(_BYTES_A_VALUE * largest)
     on_floats = definition.prepare(
@@ -130,7 +139,7 @@ def _through_floats(definition: Definition, node: Node) -> Kernel:
         reals = [readers[n](x) if n in readers else x for n, x in enumerate(arrays)]
         values = np.asarray(on_floats(*reals))
         if target is None:
-            return values
+            return values.astype(dtype(output), copy=False)
         if np.isnan(values).any():
             raise UndefinedResultError("a result is not a number, and has no quantized value")
         return saturate(round_half_away(values / target.scale) + target.zero_point, target.dtype)
