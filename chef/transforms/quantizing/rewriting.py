@@ -161,12 +161,15 @@ def added_like(graph: Graph, index: int, type: str) -> int:
 
 
 def _reads_floats(graph: Graph, operator: Operator, definition: Definition | None) -> bool:
-    """As its main input. A conversion that the model has already is no computation."""
+    """A conversion that the model has already is no computation, and a setting is no data."""
     if definition is QUANTIZE:
         return False
-    start = definition.main_input if definition else 0
-    main = operator.inputs[start : start + 1] if definition and definition.quantizing else None
-    return any(i >= 0 and graph.tensors[i].type == "FLOAT32" for i in main or operator.inputs)
+    inputs = [graph.tensors[index] for index in operator.inputs if index >= 0]
+    if definition and definition.quantizing:
+        return graph.tensors[operator.inputs[definition.main_input]].type == "FLOAT32"
+    operands = [*inputs, *(graph.tensors[index] for index in operator.outputs)]
+    has_floats = any(tensor.type == "FLOAT32" for tensor in inputs)
+    return has_floats and any(map(_is_float_activation, operands))
 
 
 def _is_float_activation(tensor: Tensor) -> bool:
