@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 
+from chef.arrays import Shape
 from chef.model import Operator, Tensor
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
-from chef.ops.support import Objection, advice
+from chef.ops.support import MISREAD, Objection, advice
 from chef.ops.versions import known_versions
 from chef.schema.formats import OPERATORS
 
@@ -61,11 +62,14 @@ def type_fault(operator: Operator, output: Tensor, inferred: Spec) -> str | None
     return f"is declared {output.type}, but {operator.label} gives {inferred.type}"
 
 
-def fixed_size_fault(output: Tensor, inferred: Spec | None, arithmetic: Arithmetic) -> str | None:
-    """For a runtime that never resizes. Follows the output's name."""
+def fixed_size_fault(output: Tensor, inferred: Shape | None, title: str) -> Objection | None:
+    """For the runtime of this title, which never resizes. It follows the output's name."""
     shape = tuple(output.shape or ())
     if 0 in shape and shape != (0,):
-        return f"has the empty shape {list(shape)}, which {arithmetic.title} refuses for an output"
-    if inferred and not shape and math.prod(inferred.shape) > 1:
-        return f"needs the shape {list(inferred.shape)} stated, as {arithmetic.title} never resizes"
+        problem = f"has the empty shape {list(shape)}, which {title} refuses for an output"
+        return Objection("runtime-shape", problem)
+    is_open = not shape or -1 in (output.shape_signature or ())
+    if inferred is not None and is_open and math.prod(inferred) != math.prod(shape):
+        problem = f"needs the shape {list(inferred)}, not {list(shape)}, as {title} never resizes"
+        return Objection(MISREAD, problem)
     return None

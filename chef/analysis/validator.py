@@ -139,9 +139,9 @@ class _GraphCheck:
             tensor = self._graph.tensors[index]
             is_open = index in shapes.signatures or not (tensor.shape or tensor.has_rank)
             if self._arithmetic.fixes_sizes and definition:
-                known = results[slot][0] if results and sure and not as_declared else None
-                if problem := fixed_size_fault(tensor, known, self._arithmetic):
-                    self._about(index, "shape", "error", "runtime-shape", problem)
+                known = results[slot][0].shape if results and sure and not as_declared else None
+                if misfit := fixed_size_fault(tensor, known, self._arithmetic.title):
+                    self._about(index, "shape", "error", misfit.code, misfit.message)
             if results is not None:
                 valid &= self._compare(operator, index, *results[slot], sure and not as_declared)
             if not sure or (as_declared and is_open):

@@ -100,8 +100,10 @@ def test_each_release_of_litert_loads_its_own_versions(release, highest):
     assert finding.code == "runtime-version"
 
 
-@pytest.mark.parametrize(("size", "declared"), [(2, ()), (0, (0, 3))])
-def test_tflite_micro_takes_no_output_whose_size_is_open_or_nothing(size, declared):
+@pytest.mark.parametrize(
+    ("size", "declared", "code"), [(2, (), "runtime-misreads"), (0, (0, 3), "runtime-shape")]
+)
+def test_tflite_micro_takes_no_output_whose_size_is_open_or_nothing(size, declared, code):
     builder = chef.Builder()
     x = builder.input("x", "FLOAT32", [size, 3])
     builder.output(builder.call("NEG", x, output=chef.Tensor("y", "FLOAT32", declared)))
@@ -109,4 +111,13 @@ def test_tflite_micro_takes_no_output_whose_size_is_open_or_nothing(size, declar
         name: [f.code for f in chef.check(builder.model, name) if f.severity == "error"]
         for name in ("litert", "tflm")
     }
-    assert errors == {"litert": [], "tflm": ["runtime-shape"]}
+    assert errors == {"litert": [], "tflm": [code]}
+
+
+def test_a_placeholder_that_is_too_small_for_tflite_micro_gets_no_result():
+    builder = chef.Builder()
+    x, y = builder.input("x", "FLOAT32", [-1]), chef.Tensor("y", "FLOAT32", (1,), None, None, (-1,))
+    builder.output(builder.call("CONCATENATION", x, x, output=y))
+    assert chef.Interpreter(builder.model).run([[3.0]])[0].tolist() == [3, 3]
+    with pytest.raises(chef.ChefError, match=r"needs the shape \[2\], not \[1\]"):
+        chef.Interpreter(builder.model, arithmetic="tflm")
