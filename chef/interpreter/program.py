@@ -8,7 +8,6 @@ import numpy as np
 
 from chef.analysis.likeness import Likeness
 from chef.analysis.numbered import compressed_tensors
-from chef.analysis.operator_faults import fixed_size_fault
 from chef.analysis.structure import tensor_name, unranked_inputs
 from chef.analysis.validator import SHAPE_FREE_CODES
 from chef.arrays import Array, Shape
@@ -22,7 +21,6 @@ from chef.ops.definition import KERNEL_ERRORS
 from chef.ops.node import ValueNeededError
 from chef.ops.registry import Lookup
 from chef.ops.settings import Settings, frozen
-from chef.ops.support import MISREAD
 
 # So many steps count as one iteration. A loop's pass calls two graphs, so a call is half of one.
 _STEPS_AN_ITERATION = 4
@@ -198,8 +196,6 @@ class Program:
         plan = step.follow(twin) if twin else step.prepare(shapes)
         self._prepared[key] = step
         self._shapes.update(zip(outputs, plan.output_shapes))
-        if self._settings.arithmetic.fixes_sizes:
-            self._require_stated_sizes(outputs)
         if sure:
             self._unsure.difference_update(outputs)
         if (
@@ -222,13 +218,6 @@ class Program:
             if index in self._starts:
                 self._starts[index], self._fixed[index] = value, None
         return True
-
-    def _require_stated_sizes(self, outputs: list[int]) -> None:
-        title = self._settings.arithmetic.title
-        for index in outputs:
-            misfit = fixed_size_fault(self.graph.tensors[index], self._shapes[index], title)
-            if misfit and misfit.code == MISREAD:
-                raise UnsupportedError(f"tensor {tensor_name(self.graph, index)} {misfit.message}")
 
     def _require_source(self, index: int, path: tuple[str | int, ...], reader: str) -> None:
         """A tensor that no operator has written must be a constant or a variable."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chef.analysis.operator_faults import type_fault
+from chef.analysis.operator_faults import fixed_size_fault, type_fault
 from chef.analysis.structure import tensor_name
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
@@ -24,6 +24,8 @@ _VALUES_A_STEP = 1 << 10
 _MULTIPLY_ADDS_A_STEP = 1 << 17
 # BLAS keeps to one thread for less work than this, in steps, so there is nothing to govern.
 _LEAST_THREADED_WORK = 5
+# All steps together keep earlier kernels up to these bytes, and each counts for some at least.
+_MOST_KEPT_BYTES, _BYTES_A_KERNEL = 16 << 20, 2 << 10
 
 
 class Plan(NamedTuple):
@@ -51,7 +53,7 @@ class Step:
     """
 
     __slots__ = (
-        *("_fixed", "_follows_state", "_model", "_place", "_settings"),
+        *("_earlier", "_fixed", "_follows_state", "_model", "_place", "_settings"),
         *("definition", "fetch", "frees", "held", "inputs", "kernel", "operator", "plan"),
         *("targets", "watchful"),
     )
@@ -80,6 +82,7 @@ class Step:
         self.held = 0
         self.plan: Plan | None = None
         self.kernel: Kernel
+        self._earlier: dict[tuple[object, ...], tuple[Plan, Kernel]] = {}
 
     def ready(self, arguments: Sequence[Any]) -> bool:
         """Makes `kernel` suit the arguments, and says whether that took a new one."""
@@ -90,9 +93,24 @@ class Step:
             or plan.input_shapes != shapes
             or (plan.watched and any(arguments[p].tobytes() != raw for p, raw in plan.watched))
         ):
-            plan = self.prepare(shapes, arguments)
+            plan = self._recall(shapes, arguments)
         self._settings.require_memory(self.held + plan.bytes)
         return plan is not last
+
+    def _recall(self, shapes: list[Shape | None], arguments: Sequence[Any]) -> Plan:
+        """A loop meets the same shapes and positions in every run, so small kernels are kept."""
+        watched = [(p, arguments[p].tobytes()) for p, _ in self.plan.watched] if self.plan else ()
+        if known := self._earlier.get((*shapes, *watched)):
+            self.plan, self.kernel = known
+            self.watchful = self._follows_state or bool(watched)
+            return self.plan
+        plan, session = self.prepare(shapes, arguments), self._settings.shared
+        size = _BYTES_A_KERNEL + plan.bytes + sum([len(raw) for _, raw in plan.watched])
+        # A layer's kernel would keep a copy of its weights.
+        if session.kept_bytes + size <= _MOST_KEPT_BYTES and not self.definition.multiply_adds:
+            session.kept_bytes += size
+            self._earlier[(*shapes, *plan.watched)] = plan, self.kernel
+        return plan
 
     def store(self, results: Any, values: list[Any]) -> None:
         """Puts what the kernel gave into a table of values."""
@@ -152,6 +170,8 @@ class Step:
                 raise UnsupportedError(objection.message)
         if definition.stateful:
             return 0, 1
+        if node.arithmetic.fixes_sizes:
+            _require_stated_sizes(node)
         size = sum([size_in_bytes(spec.type, spec.shape) for spec in outputs])
         size += definition.scratch_bytes(node)
         self._settings.require_memory(size)
@@ -171,6 +191,17 @@ class Step:
             return refusal(self._model, [message])
         path = ("graphs", self._place[0], "operators", self._place[1])
         return located(self._model, path, message, getattr(error, "code", "invalid-operator"))
+
+
+def _require_stated_sizes(node: Node) -> None:
+    """Inputs of other than their stated shapes never reach such a runtime, to be misread."""
+    tensors, operator, title = node.graph.tensors, node.operator, node.arithmetic.title
+    given = zip(operator.inputs, node.inputs)
+    if all(not spec or spec.shape == (tensors[index].shape or ()) for index, spec in given):
+        for slot, index in enumerate(operator.outputs):
+            misfit = fixed_size_fault(tensors[index], node.output(slot).shape, title)
+            if misfit and misfit.code == MISREAD:
+                raise UnsupportedError(f"tensor {tensor_name(node.graph, index)} {misfit.message}")
 
 
 def _loader(value: Array | None) -> Callable[[], Array] | None:

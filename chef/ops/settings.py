@@ -21,6 +21,8 @@ class Session:
         # The bytes of the values worked out ahead of any run, and of those that callers hold.
         self.fixed_bytes = 0
         self.held_bytes = 0
+        # An estimate for the kernels that are kept in case their shapes come again.
+        self.kept_bytes = 0
         # Of the current run: the graphs called so far, and the work of calling them again.
         self.called: set[int] = set()
         self.iterations = 0.0

@@ -20,7 +20,8 @@ def limits_of(type: dtypes.TypeName) -> tuple[int, int]:
 
 def to_real(stored: Array, quant: Quantization) -> Array:
     scale, zero_point = _aligned(quant, stored.shape)
-    return np.asarray((stored - zero_point) * scale, np.float32)
+    # NumPy 1 would keep the stored type beside a single zero point, and wrap around.
+    return np.asarray(np.subtract(stored, zero_point, dtype=np.float64) * scale, np.float32)
 
 
 def to_stored(real: Array, quant: Quantization, type: dtypes.TypeName) -> Array:
