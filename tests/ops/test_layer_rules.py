@@ -146,6 +146,15 @@ def test_an_output_size_that_only_a_run_gives(stride, type, codes):
     assert [finding.code for finding in chef.check(model) if finding.severity == "error"] == codes
 
 
+def test_tflite_micro_ignores_an_output_size():
+    inputs = [np.int32([1, 6, 6, 1]), one("FLOAT32", 1, None), np.ones((1, 3, 3, 1), np.float32)]
+    output = Out("FLOAT32", None, (1, 1, 1, 1))
+    model, feeds = build("TRANSPOSE_CONV", inputs, output, stride_h=2, stride_w=2)
+    assert chef.Interpreter(model).run(feeds)[0].shape == (1, 6, 6, 1)
+    with pytest.raises(chef.ChefError, match="ignores the output size"):
+        chef.Interpreter(model, arithmetic="tflm").run(feeds)
+
+
 def test_dequantizing_floats_is_refused_but_runs():
     model, feeds = build("DEQUANTIZE", [np.float32([1.5])], Out("FLOAT32", None, (1,)))
     assert [code for code, _ in findings(model, "litert")] == ["runtime-type"]

@@ -43,7 +43,7 @@ from chef.ops.definitions._simple import FLOAT
 from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, learned
-from chef.ops.support import Kernel, Objection, Support, refuses
+from chef.ops.support import Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import first
 
 _WIRING = Wiring.starting(1, 18)._replace(norms=range(20, 24))
@@ -99,7 +99,7 @@ def _micro(node: Node) -> Iterator[Objection]:
         lacking = "peepholes, projection, normalization or diagonal weights"
         yield refuses(node, "operands", f"needs all four gates, and takes no {lacking}")
     if (activation := node.options.fused_activation_function) != "TANH":
-        yield refuses(node, "options", f"takes only TANH as the activation, not {activation}")
+        yield misreads(node, f"takes only TANH as the activation, and leaves {activation} out")
     if not in_floats:
         yield from cell_coding(node, _WIRING)
 

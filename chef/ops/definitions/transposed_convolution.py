@@ -47,7 +47,7 @@ from chef.ops.definitions._weighted_demands import (
 from chef.ops.drawing import Drawn, Flow, Learned, ints, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import BIAS, INPUT, learned
-from chef.ops.support import Kernel, Objection, refuses
+from chef.ops.support import Kernel, Objection, misreads, refuses
 from chef.ops.versioning import first
 
 _LAYOUT = Layout(input=2, bias=3)
@@ -108,6 +108,15 @@ def _leads_back(parts: Parts) -> Iterator[Objection]:
         rule = f"needs an input of {list(wanted)} cells for the output size"
         size = list(parts.node.output().shape)
         yield refuses(parts.node, "shape", f"{rule} {size}, not {list(found)}")
+
+
+def _declared_size(parts: Parts) -> Iterator[Objection]:
+    node = parts.node
+    tensor = node.graph.tensors[node.operator.outputs[0]]
+    is_open = node.input(0).load is None and -1 in (tensor.shape_signature or ())[1:]
+    if is_open or (tensor.shape and tensor.shape[1:] != node.output().shape[1:]):
+        declared = f"the declared shape {list(tensor.shape or ())}"
+        yield misreads(node, f"ignores the output size, and uses {declared}; declare the true one")
 
 
 def _version(node: Node) -> int:
@@ -181,7 +190,7 @@ DEFINITIONS = [
             symmetric_bias(("INT8", "INT16")),
             stated_bias_type,
         ),
-        micro=micro_support(_LAYOUT, _MICRO),
+        micro=micro_support(_LAYOUT, _MICRO, _declared_size),
         circle=circle_support(_LAYOUT),
         advise=layer_check(_LAYOUT, layer_advice),
         implied_options=lambda node: implied_bias_type(Parts(node, _LAYOUT)),
