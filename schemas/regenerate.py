@@ -58,6 +58,28 @@ def descriptors() -> bytes:
     return files.SerializeToString(deterministic=True)
 
 
+def field_tables(compiled_message: bytes) -> dict[str, Any]:
+    """Each field as its name, number, kind, whether it repeats, its type and its default."""
+    proto = descriptor_pb2.FieldDescriptorProto
+    tables: dict[str, Any] = {"messages": {}, "enums": {}}
+    for file in descriptor_pb2.FileDescriptorSet.FromString(compiled_message).file:
+        for message in file.message_type:
+            for enum in message.enum_type:
+                tables["enums"][message.name] = {value.name: value.number for value in enum.value}
+            tables["messages"][message.name] = [
+                [
+                    field.name,
+                    field.number,
+                    proto.Type.Name(field.type).removeprefix("TYPE_").lower(),
+                    int(field.label == proto.LABEL_REPEATED),
+                    field.type_name.removeprefix(".tflchef.").removesuffix(".Value"),
+                    field.default_value,
+                ]
+                for field in message.field
+            ]
+    return tables
+
+
 def derived_files() -> Iterator[tuple[Path, str | bytes]]:
     """Each derived file with its content. Later ones are made from earlier ones on disk."""
     for name in BINDINGS:
@@ -75,7 +97,9 @@ def derived_files() -> Iterator[tuple[Path, str | bytes]]:
     yield options, messages.options_proto(options.read_text(encoding="utf-8"), formats)
     recipe = HERE / "recipe.proto"
     yield recipe, messages.filled_recipe_proto(recipe.read_text(encoding="utf-8"), formats)
-    yield PACKAGE / "recipe/recipe.desc", descriptors()
+    yield PACKAGE / "recipe/recipe.desc", (message := descriptors())
+    fields = json.dumps(field_tables(message), separators=(",", ":"))
+    yield PACKAGE / "recipe/fields.json", fields + "\n"
     # The package reads the files above as it is imported, so this cannot happen sooner.
     sys.path.insert(0, str(PACKAGE.parent))
     from chef.recipe.json_schema import json_schema

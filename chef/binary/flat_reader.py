@@ -1,5 +1,6 @@
 """Read any FlatBuffer into dictionaries, checking every offset. Arrays are views, not copies."""
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +37,11 @@ _UINT32 = struct.Struct("<I").unpack_from
 _Plan = tuple[Callable[..., tuple[Any, ...]], int, list[tuple[Field, int, int]]]
 
 
+@functools.lru_cache(maxsize=256)
+def _unpacker(count: int, code: str) -> Callable[..., tuple[Any, ...]]:
+    return struct.Struct(f"<{count}{code}").unpack_from
+
+
 class _UnreadableError(Exception):
     def __init__(self, problem: str) -> None:
         self.problem = problem
@@ -65,7 +71,9 @@ class FlatReader:
 
     def _table(self, name: str, position: int) -> Table:
         data = self._data
-        self._claim(position + 4, _TABLE_COST)
+        self._budget -= _TABLE_COST
+        if position + 4 > self.end or self._budget < 0:
+            self._claim(position + 4, 0)
         key = (name, position - _INT32(data, position)[0])
         unpack, size, fields = self._plans.get(key) or self._plan(*key)
         if position + size > self.end:
@@ -123,13 +131,13 @@ class FlatReader:
         start = position + 4
         if field.kind == TUPLE:
             count = self._count(position, field.size)
-            items = struct.unpack_from(f"<{count}{field.code}", self._data, start)
+            items = _unpacker(count, field.code)(self._data, start)
             return tuple(field.names.get(item, item) for item in items) if field.names else items
         key = (position, field.type)
         if (value := self._shared.get(key)) is None:
             if field.kind == ARRAY:
                 count = self._count(position, field.size)
-                value = np.frombuffer(self._data, field.code, count, start)
+                value = np.frombuffer(self._data, field.type, count, start)
             else:
                 value = self._text(field.type, position)
             self._shared[key] = value

@@ -1,9 +1,10 @@
 """Write any FlatBuffer from dictionaries, back to front. Large arrays are not copied."""
 
 import functools
+import itertools
 import struct
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ FILE_ALIGNMENT = 16
 _COPY_BELOW = 4096
 _ZEROS = [bytes(n) for n in range(FILE_ALIGNMENT + 1)]
 _UINT32 = struct.Struct("<I").pack
+_Item = TypeVar("_Item")
 
 
 class LackingError(ChefError):
@@ -58,6 +60,19 @@ class _Plan:
 _plan_for = functools.lru_cache(maxsize=4096)(_Plan)
 
 
+class _Stamp(NamedTuple):
+    """The bytes that writing a table gave, with blanks for all that differs in its like."""
+
+    pack: Callable[..., bytes]
+    size: int
+    # What `pack` takes, but for the blanks.
+    parts: list[Any]
+    # The place of each table's offset to its vtable, and its value were nothing written before.
+    offsets: list[tuple[int, int]]
+    # The place of each hole, and the reference to it, counted from where the writing began.
+    holes: list[tuple[int, int]]
+
+
 class FlatWriter:
     """Methods return a reference: the distance from the object's start to the buffer's end.
 
@@ -74,6 +89,75 @@ class FlatWriter:
         self._strings: dict[str, int] = {}
         self._empty_vector = 0
         self._widest = 4
+        self._stamps: dict[Hashable, _Stamp | None] = {}
+        # While a stamp is made: each table's chunk, its vtable, and its earliest reference.
+        self._laid_out: list[tuple[int, int, int]] | None = None
+
+    def like_table(
+        self,
+        key: Hashable,
+        holes: Sequence[bytes],
+        write: Callable[[_Item], int],
+        item: _Item,
+        text: str | None = None,
+    ) -> int:
+        """`write(item)`, or the same bytes by a copy of what it wrote for an equal `key`.
+
+        Such items differ only in the vectors whose bytes are `holes`, and the key settles their
+        lengths. `text` is the string in the first hole, if that is one.
+        """
+        begin = self.size
+        if stamp := self._stamps.get(key := (key, begin % FILE_ALIGNMENT)):
+            if text in self._strings:
+                return write(item)
+            pack, size, parts, offsets, places = stamp
+            parts = parts.copy()
+            for place, offset in offsets:
+                parts[place] = offset - begin
+            for (place, _), content in zip(places, holes):
+                parts[place] = content
+            if text is not None:
+                self._strings[text] = begin + places[0][1]
+            self._chunks.append(pack(*parts))
+            self.size = begin + size
+            return self.size
+        if key not in self._stamps:
+            self._stamps[key] = None
+            return write(item)
+        first, self._laid_out = len(self._chunks), []
+        try:
+            reference = write(item)
+            self._stamps[key] = self._stamp(begin, first, self._laid_out, holes)
+        finally:
+            self._laid_out = None
+        return reference
+
+    def _stamp(
+        self, begin: int, first: int, tables: list[tuple[int, int, int]], holes: Sequence[bytes]
+    ) -> _Stamp | None:
+        """None if the tables share a part with earlier ones, or a hole cannot be told apart."""
+        if any(vtable > begin or earliest <= begin for _, vtable, earliest in tables):
+            return None
+        chunks = [bytes(chunk) for chunk in self._chunks[first:]]
+        if len(set(holes)) < len(holes) or any(chunks.count(hole) != 1 for hole in holes):
+            return None
+        vtables = {chunk - first: vtable for chunk, vtable, _ in tables}
+        ends = [*itertools.accumulate(map(len, chunks))]
+        codes, parts, offsets, places = "<", list[Any](), [], {}
+        for at, chunk in reversed([*enumerate(chunks)]):
+            if at in vtables:
+                offsets.append((len(parts), vtables[at] - ends[at]))
+                codes, chunk = f"{codes}i", chunk[4:]
+                parts.append(0)
+            elif chunk in holes:
+                places[chunk] = len(parts), ends[at] + 4
+            codes += f"{len(chunk)}s"
+            parts.append(chunk)
+        if len(places) < len(holes):
+            return None
+        return _Stamp(
+            struct.Struct(codes).pack, ends[-1], parts, offsets, [places[h] for h in holes]
+        )
 
     def table(self, name: str, values: dict[str, Any]) -> int:
         """Write a table as FlatReader returns it. A list of tables may hold references."""
@@ -141,6 +225,9 @@ class FlatWriter:
             self._chunks.append(plan.vtable)
         self._prepend(plan.size - 4, plan.alignment)
         start = self.size = self.size + 4
+        if self._laid_out is not None:
+            earliest = min([start, *(words[index] for index, _ in plan.references)])
+            self._laid_out.append((len(self._chunks), vtable, earliest))
         for index, offset in plan.references:
             words[index] = start - offset - words[index]
         self._chunks.append(plan.pack(vtable - start, *[words[i] for i in plan.order]))

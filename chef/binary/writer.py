@@ -1,7 +1,10 @@
 """A Model to the bytes of either format. The same model always gives the same bytes."""
 
 import itertools
+import marshal
+import struct
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from chef.binary import appended, archive
@@ -29,6 +32,17 @@ FLATBUFFER_LIMIT = 2**31 - 1
 _LAST_ONE_BYTE_CODE = 127
 _INDEX_TABLES = {dtype: table for table, dtype in INDEX_VECTORS.items()}
 _Item = TypeVar("_Item")
+_CODE_OF = attrgetter(*OperatorCode._fields)
+# Plain values as a key in which 0.0 is not -0.0. It raises ValueError for any others.
+_exactly = marshal.dumps
+
+
+class _Packers(dict[int, Callable[..., bytes]]):
+    def __missing__(self, count: int) -> Callable[..., bytes]:
+        return self.setdefault(count, struct.Struct(f"<{count}i").pack)
+
+
+_INTEGERS = _Packers()
 
 
 def write_model(model: Model, format: Format) -> list[Bytes]:
@@ -100,8 +114,8 @@ class _Writer:
             for tensor in graph.tensors:
                 if tensor.buffer is not None:
                     self._index(tensor.buffer)
-            for operator in graph.operators:
-                self._codes.setdefault(operator.code, len(self._codes))
+            for code in dict.fromkeys(map(_CODE_OF, graph.operators)):
+                self._codes.setdefault(OperatorCode(*code), len(self._codes))
         constants = set(self._indices.values())
         root: Table = {
             "metadata": [{"name": n, "buffer": self._index(b)} for n, b in model.metadata] or None,
@@ -155,6 +169,26 @@ class _Writer:
         return self._attempt(path, lambda: self.flat.table("SubGraph", table))
 
     def _tensor(self, tensor: Tensor) -> int:
+        """Activations mostly differ only in their names."""
+        name, quant = tensor.name, tensor.quant
+        if tensor.buffer is not None or tensor.sparsity or tensor.extra or not name:
+            return self._tensor_table(tensor)
+        coding = None
+        if quant is not None:
+            if quant.details or quant.min.size or quant.max.size:
+                return self._tensor_table(tensor)
+            coding = quant.scale.tobytes(), quant.zero_point.tobytes(), quant.quantized_dimension
+        try:
+            encoded = name.encode("utf-8", "surrogateescape") + b"\0"
+            shapes = tensor.shape, tensor.shape_signature
+            key = _exactly(
+                (tensor.type, shapes, tensor.is_variable, tensor.has_rank, coding, len(encoded))
+            )
+        except ValueError:
+            return self._tensor_table(tensor)
+        return self.flat.like_table(key, (encoded,), self._tensor_table, tensor, name)
+
+    def _tensor_table(self, tensor: Tensor) -> int:
         table: Table = {
             "shape": tensor.shape,
             "type": tensor.type,
@@ -177,6 +211,25 @@ class _Writer:
         return self.flat.table("Tensor", table)
 
     def _operator(self, operator: Operator) -> int:
+        """Operators of a kind mostly differ only in their operands."""
+        inputs, outputs, options = operator.inputs, operator.outputs, operator.options
+        if (
+            operator.extra
+            or operator.custom_options
+            or operator.intermediates
+            or operator.second_options
+        ):
+            return self._operator_table(operator)
+        try:
+            holes = _INTEGERS[len(inputs)](*inputs), _INTEGERS[len(outputs)](*outputs)
+            stated = options and (options.table, options.__dict__)
+            code = operator.type, operator.version, operator.custom_code
+            key = _exactly((code, stated, len(inputs), len(outputs)))
+        except (ValueError, struct.error):
+            return self._operator_table(operator)
+        return self.flat.like_table(key, holes, self._operator_table, operator)
+
+    def _operator_table(self, operator: Operator) -> int:
         if operator.type not in self._format.operators:
             self._operator_number(operator.type)
         table: Table = {

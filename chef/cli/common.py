@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _Item = TypeVar("_Item")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_MANY_TENSORS = 5000
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 
 FILE = click.Path(readable=False)
@@ -94,6 +95,14 @@ def running() -> Iterator[None]:
     except MemoryError:
         say("error: there is not enough memory for this")
         sys.exit(1)
+
+
+def abandon(model: Model) -> None:
+    """Leave a large model for the system to free, at the end of a command. That takes no time."""
+    if sum(len(graph.tensors) for graph in model.graphs) > _MANY_TENSORS:
+        ring: list[object] = [model]
+        ring.append(ring)
+        gc.freeze()
 
 
 def limit_blas_threads(count: int) -> None:

@@ -95,6 +95,13 @@ def _require_distinct_names(recipes: tuple[str, ...]) -> None:
 
 @files.watching()  # a worker process may not have the command's own watcher
 def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
+    from chef.storage import bulk_work
+
+    with bulk_work(recipe):
+        return _cooked(order, recipe)
+
+
+def _cooked(order: _Order, recipe: str) -> tuple[list[str], bool]:
     from chef.storage import contents, model_pieces
 
     messages: list[str] = []
@@ -113,6 +120,8 @@ def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
             common.write_out(model_pieces(model, format))
         else:
             common.write_files(contents(model, path, format, "file"))
+        if not order.into_folder:
+            common.abandon(model)
     except ChefError as error:
         return [*messages, common.error_text(error)], False
     return messages, True

@@ -41,6 +41,7 @@ def dtype_of(type: TypeName) -> np.dtype[Any] | None:
     return _NUMPY_TYPES.get(str(type))
 
 
+@functools.cache
 def type_of(dtype: np.dtype[Any]) -> str:
     name = "STRING" if dtype.kind in "OSU" else dtype.name.upper()
     if dtype_of(name) is None:

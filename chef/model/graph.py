@@ -64,7 +64,7 @@ class Operator:
         return called
 
     def clone(self, twins: Twins | None = None) -> "Operator":
-        twins = Twins() if twins is None else twins
+        custom = self.custom_options
         return Operator(
             self.type,
             list(self.inputs),
@@ -72,7 +72,7 @@ class Operator:
             self.options and self.options.clone(),
             self.version,
             self.custom_code,
-            twins[self.custom_options],
+            None if custom is None else (Twins() if twins is None else twins)[custom],
             tuple(self.intermediates),
             self.second_options and self.second_options.clone(),
             self.large_custom_options,

@@ -40,7 +40,9 @@ class Options:
         return self.defaults | self.__dict__
 
     def clone(self) -> "Options":
-        return Options.adopt(self.table, self.__dict__)
+        twin = type(self)()
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(self._unknown(name))

@@ -66,6 +66,12 @@ class Quantization:
     """
 
     __slots__ = ("details", "max", "min", "quantized_dimension", "scale", "zero_point")
+    scale: Array
+    zero_point: Array
+    quantized_dimension: int
+    min: Array
+    max: Array
+    details: Options | None
 
     def __init__(
         self,
@@ -76,17 +82,18 @@ class Quantization:
         max: Any = _NO_FLOATS,
         details: Options | None = None,
     ) -> None:
-        self.scale: Array = scale
-        self.zero_point: Array = zero_point
-        self.quantized_dimension = quantized_dimension
-        self.min: Array = min
-        self.max: Array = max
-        self.details = details
+        # Large models have many, so this goes round `__setattr__`.
+        put = object.__setattr__
+        put(self, "scale", _vector("scale", scale, _NO_FLOATS))
+        put(self, "zero_point", _vector("zero_point", zero_point, _NO_INTEGERS))
+        put(self, "quantized_dimension", quantized_dimension)
+        put(self, "min", min if min is _NO_FLOATS else _vector("min", min, _NO_FLOATS))
+        put(self, "max", max if max is _NO_FLOATS else _vector("max", max, _NO_FLOATS))
+        put(self, "details", details)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        empty: Any = _EMPTY_VECTORS.get(name, value)
-        if value is not empty:
-            value = _vector(name, value, empty.dtype)
+        if name in _EMPTY_VECTORS:
+            value = _vector(name, value, _EMPTY_VECTORS[name])
         object.__setattr__(self, name, value)
 
     def values(self) -> dict[str, Any]:
@@ -99,8 +106,14 @@ class Quantization:
         return said
 
     def clone(self) -> "Quantization":
-        said = {name: copy.copy(value) for name, value in self.values().items()}
-        return Quantization(**said)
+        twin, put, low, high = object.__new__(Quantization), object.__setattr__, self.min, self.max
+        put(twin, "scale", self.scale.copy())
+        put(twin, "zero_point", self.zero_point.copy())
+        put(twin, "quantized_dimension", self.quantized_dimension)
+        put(twin, "min", low.copy() if low.size else low)
+        put(twin, "max", high.copy() if high.size else high)
+        put(twin, "details", self.details and self.details.clone())
+        return twin
 
     def scale_tensors(self) -> dict[str, int]:
         """The positions of the tensors that hold blockwise or multi-axis scales, by field."""
@@ -119,14 +132,14 @@ class Quantization:
         return f"Quantization({', '.join(f'{k}={v}' for k, v in self.values().items())})"
 
 
-def _vector(name: str, values: Any, dtype: np.dtype[Any]) -> Array:
-    if type(values) is not np.ndarray or values.dtype != dtype:
+def _vector(name: str, values: Any, like: Array) -> Array:
+    if type(values) is not np.ndarray or values.dtype is not like.dtype:
         try:
-            values = dtypes.convert(values, dtypes.type_of(dtype))
+            values = dtypes.convert(values, dtypes.type_of(like.dtype))
         except (ChefError, ValueError):
-            wanted = "float32 numbers" if dtype.kind == "f" else "whole numbers"
+            wanted = "float32 numbers" if like.dtype.kind == "f" else "whole numbers"
             raise ChefError(f"{name} takes {wanted}, not {quoted(values)}") from None
-    flat: Array = values.reshape(-1)
+    flat: Array = values if values.ndim == 1 else values.reshape(-1)
     return flat
 
 

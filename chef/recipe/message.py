@@ -1,12 +1,14 @@
 """The recipe's protobuf message, as tables that the readers and printers walk."""
 
 import functools
+import json
 import os
-from typing import Any
-
-from google.protobuf import descriptor_pb2
+from typing import TYPE_CHECKING, Any
 
 from chef.values import scalars
+
+if TYPE_CHECKING:
+    from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 Tree = dict[str, Any]
 """A message with typed values. Repeated fields are sequences; absent fields have no key."""
@@ -19,50 +21,56 @@ SCHEMES = ("int8", "int8-per-tensor", "uint8", "int16", "int4-weights", "dynamic
 """What `quantize` may say, beside `none`."""
 
 _FIRST_EXTRA = 99
-_Proto = descriptor_pb2.FieldDescriptorProto
-_KINDS = {number: name.removeprefix("TYPE_").lower() for name, number in _Proto.Type.items()}
 
 
 class Field:
-    """`kind` is the protobuf type; `type` names the message or enum of such a field."""
+    """`kind` is the protobuf type; `type` names the message or enum of such a field.
 
-    __slots__ = ("default", "is_extra", "kind", "name", "repeated", "type")
+    Trees hold one that `is_free` as plain values of any form, and not as a message.
+    """
 
-    def __init__(self, proto: descriptor_pb2.FieldDescriptorProto) -> None:
-        self.name = proto.name
-        self.kind = _KINDS[proto.type]
-        self.repeated = proto.label == _Proto.LABEL_REPEATED
-        self.type = proto.type_name.removeprefix(".tflchef.").removesuffix(".Value")
-        self.is_extra = proto.number >= _FIRST_EXTRA and not self.name.endswith("_options")
+    __slots__ = ("default", "is_extra", "is_free", "kind", "name", "repeated", "type")
+
+    def __init__(self, message: str, row: list[Any]) -> None:
+        name, number, kind, repeated, type, default = row
+        self.name: str = name
+        self.kind: str = kind
+        self.repeated = bool(repeated)
+        self.type: str = type
+        self.is_extra = number >= _FIRST_EXTRA and not name.endswith("_options")
+        self.is_free = type == "FlexValue" != message
         self.default: Any = None
-        if self.repeated:
+        if repeated:
             self.default = ()
-        elif self.kind == "enum":
-            self.default = proto.default_value or next(iter(enum_members(self.type)))
-        elif self.kind in ("string", "bytes"):
-            self.default = proto.default_value or None
-        elif self.kind != "message":
-            self.default = scalars.PARSERS[self.kind](proto.default_value or "0")
-
-    def is_free(self, owner: str) -> bool:
-        """Whether trees hold it as plain values of any form, and not as a message."""
-        return self.type == "FlexValue" != owner
+        elif kind == "enum":
+            self.default = default or next(iter(enum_members(type)))
+        elif kind in ("string", "bytes"):
+            self.default = default or None
+        elif kind != "message":
+            self.default = scalars.PARSERS[kind](default or "0")
 
 
 @functools.cache
-def descriptors() -> descriptor_pb2.FileDescriptorSet:
-    with open(os.path.join(os.path.dirname(__file__), "recipe.desc"), "rb") as file:
-        return descriptor_pb2.FileDescriptorSet.FromString(file.read())
+def descriptors() -> "FileDescriptorSet":
+    from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+    return FileDescriptorSet.FromString(_beside("recipe.desc"))
 
 
 @functools.cache
-def _messages() -> dict[str, descriptor_pb2.DescriptorProto]:
-    return {message.name: message for file in descriptors().file for message in file.message_type}
+def _tables() -> dict[str, Any]:
+    """What the descriptors say of fields and enums. It loads far sooner than protobuf does."""
+    return dict(json.loads(_beside("fields.json")))
+
+
+def _beside(name: str) -> bytes:
+    with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
+        return file.read()
 
 
 @functools.cache
 def fields_of(message: str) -> dict[str, Field]:
-    return {proto.name: Field(proto) for proto in _messages()[message].field}
+    return {row[0]: Field(message, row) for row in _tables()["messages"][message]}
 
 
 @functools.cache
@@ -71,9 +79,9 @@ def extras_of(message: str) -> frozenset[str]:
     return frozenset(name for name, field in fields_of(message).items() if field.is_extra)
 
 
-@functools.cache
 def enum_members(enum: str) -> dict[str, int]:
-    return {value.name: value.number for value in _messages()[enum].enum_type[0].value}
+    members: dict[str, int] = _tables()["enums"][enum]
+    return members
 
 
 def is_dimension_list(message: str) -> bool:

@@ -16,9 +16,12 @@ class Report:
         self._locate = locate
         self._errors: list[Finding] = []
         self.notes: list[Finding] = []
+        # How often anything was reported. Work that leaves it unchanged can serve for its like.
+        self.count = 0
 
     def error(self, path: Path, code: str, message: str) -> None:
         """Something that makes cooking impossible."""
+        self.count += 1
         # What could not be read is left out; complaining of the gap would mislead.
         owner = path if code == "missing-field" else path[:-1] if code == "bad-data" else ()
         if owner and any(error.path[: len(owner)] == owner for error in self._errors):
@@ -40,6 +43,7 @@ class Report:
 
     def note(self, path: Path, code: str, message: str, severity: Severity = "warning") -> None:
         """Something that can be cooked as written, and that `check` reports."""
+        self.count += 1
         self.notes.append(self._finding(severity, path, code, message))
 
     def stop_if_failed(self) -> None:

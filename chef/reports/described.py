@@ -75,7 +75,9 @@ class _Labels(dict[str, dict[str, Any]]):
 
 
 def _archive(model: Model) -> Zip:
-    return Zip(memoryview(bytes(model.archive or b"")), "", _LONGEST_LABEL_FILE)
+    return Zip(
+        model.archive.raw.data if model.archive else memoryview(b""), "", _LONGEST_LABEL_FILE
+    )
 
 
 def _tensor(table: dict[str, Any], labels: _Labels) -> dict[str, Any]:

@@ -40,11 +40,15 @@ def without_free_keys(raw: dict[str, Any]) -> dict[str, Any]:
 
 
 @functools.cache
-def _plan(message: str, format: str) -> dict[str, tuple[Field, _Parse | None]]:
-    return {
-        name: (f, _enum_parser(f.type, format) if f.kind == "enum" else scalars.PARSERS.get(f.kind))
-        for name, f in fields_of(message).items()
-    }
+def _plan(message: str, format: str) -> tuple[dict[str, _Parse], dict[str, _Parse]]:
+    """How to read each of the message's single values, and each of its lists of values."""
+    single: dict[str, _Parse] = {}
+    repeated: dict[str, _Parse] = {}
+    for name, f in fields_of(message).items():
+        if f.kind != "message":
+            parse = _enum_parser(f.type, format) if f.kind == "enum" else scalars.PARSERS[f.kind]
+            (repeated if f.repeated else single)[name] = parse
+    return single, repeated
 
 
 @functools.cache
@@ -55,6 +59,7 @@ def _enum_parser(enum: str, format: str) -> _Parse:
     numbers = formats.named(format).schema.enums.get(enum, members)
     by_number = {number: name for name, number in numbers.items()}
 
+    @functools.lru_cache(maxsize=256)
     def parse(text: str) -> str | int:
         if name := by_upper.get(text.upper()):
             return name
@@ -73,55 +78,61 @@ class _Binder:
         self._spelling = spelling
         self._format = format
         self._report = report
+        # Parsers give equal small parts as one object, and each is bound once.
+        self._bound: dict[tuple[int, str], Tree] = {}
 
     def message(self, raw: Any, name: str, path: Path) -> Tree | None:
         if type(raw) is not dict:
             raw = self._expanded(raw, name, path)
             if raw is None:
                 return None
-        plan = _plan(name, self._format)
+        (single, repeated), fields = _plan(name, self._format), fields_of(name)
         tree: Tree = {}
         for key, value in raw.items():
-            if key not in plan:
-                self._unplanned(raw, key, name, path, tree)
-                continue
-            if value is None:
-                continue
-            if key == "version" and name == "Operation" and str(value).lower() == "auto":
-                key, value = "auto_version", "true"
-            field, parse = plan[key]
             try:
-                if parse is None:
-                    self._nested(field, value, path, tree, field.is_free(name))
-                elif not field.repeated:
+                if value is None and key in fields:
+                    continue
+                if key in single:
                     if not isinstance(value, str):
                         raise ValueError(f"{key} takes one plain value, and only once")
-                    tree[key] = parse(value)
-                elif key == "data":
-                    tree[NESTING], tree[key] = _flattened(value)
+                    if key == "version" and name == "Operation" and value.lower() == "auto":
+                        key, value = "auto_version", "true"
+                    tree[key] = single[key](value)
+                elif key in repeated:
+                    if key == "data":
+                        tree[NESTING], tree[key] = _flattened(value)
+                    elif type(value) is str and repeated[key] is str:
+                        tree[key] = (value,)
+                    else:
+                        tree[key] = _parsed_list(value, repeated[key])
+                elif key in fields:
+                    self._nested(fields[key], value, (*path, key), tree)
                 else:
-                    tree[key] = _parsed_list(value, parse)
+                    self._unplanned(raw, key, name, path, tree)
             except ValueError as error:
                 index = (error.index,) if isinstance(error, scalars.BadItemError) else ()
                 self._report.error((*path, key, *index), "bad-value", str(error))
         return tree
 
-    def _nested(self, field: Field, value: Any, path: Path, tree: Tree, free: bool) -> None:
-        path = (*path, field.name)
-        if free:
-            if self._spelling == "text":
-                value = custom.from_message(self.message(value, field.type, path) or {})
-            else:
-                value = custom.from_yaml(value)
-            tree[field.name] = value
-        elif field.repeated:
+    def _nested(self, field: Field, value: Any, path: Path, tree: Tree) -> None:
+        if field.repeated:
             items = value if type(value) is list else [value]
             # A bad item leaves an empty one, so that later items keep their numbers.
             tree[field.name] = [
                 self.message(item, field.type, (*path, i)) or {} for i, item in enumerate(items)
             ]
-        elif (bound := self.message(value, field.type, path)) is not None:
+        elif field.is_free and self._spelling == "text":
+            tree[field.name] = custom.from_message(self.message(value, field.type, path) or {})
+        elif field.is_free:
+            tree[field.name] = custom.from_yaml(value)
+        elif (bound := self._bound.get(key := (id(value), field.type))) is not None:
             tree[field.name] = bound
+        else:
+            count = self._report.count
+            if (bound := self.message(value, field.type, path)) is not None:
+                tree[field.name] = bound
+                if count == self._report.count:
+                    self._bound[key] = bound
 
     def _expanded(self, raw: Any, name: str, path: Path) -> dict[str, Any] | None:
         """The message that a shorthand stands for."""
@@ -173,12 +184,7 @@ class _Binder:
         elif field in raw:
             self._report.error((*path, "options"), "bad-value", f"{field} is given as well")
         else:
-            options_path = (*path, "options")
-            spec = fields_of("Operation")[field]
-            if field == "custom_options":
-                tree |= self.message({field: raw["options"]}, "Operation", path) or {}
-            elif (bound := self.message(raw["options"], spec.type, options_path)) is not None:
-                tree[field] = bound
+            self._nested(fields_of("Operation")[field], raw["options"], (*path, "options"), tree)
 
 
 def _parsed_list(value: Any, parse: _Parse) -> tuple[Any, ...]:

@@ -49,6 +49,7 @@ class ModelCook:
         self._operands = operands
         self._graphs: list[Graph] = []
         self._names: list[dict[str, int]] = []
+        self._operators: dict[object, tuple[Operator, frozenset[str]]] = {}
 
     def model(self, tree: Tree) -> Model:
         get = tree.get
@@ -115,7 +116,7 @@ class ModelCook:
         self._names.append(names)
         self.gaps.append(gaps)
         for index, operand in enumerate(tree.get("operand", ())):
-            here = (*path, "operand", index)
+            here: Path = (*path, "operand", index)
             tensor = self._operands.tensor(operand, here)
             graph.tensors.append(tensor)
             if "same_data_as" in operand:
@@ -133,10 +134,11 @@ class ModelCook:
             names[name] = index
         operations = tree.get("operation", ())
         for number, operation in enumerate(operations):
-            for i, name in enumerate(operation.get("output", ())):
+            for name in (outputs := operation.get("output", ())):
                 if name not in names and name and not RAW_INDEX.fullmatch(name):
+                    here = (*path, "operation", number, "output", outputs.index(name))
                     names[name] = len(graph.tensors)
-                    gaps[names[name]] = Gap(True, True, (*path, "operation", number, "output", i))
+                    gaps[names[name]] = Gap(True, True, here)
                     graph.tensors.append(Tensor(name))
         for index, tensor in enumerate(graph.tensors):
             if tensor.quant is not None and tensor.quant.details is not None:
@@ -151,7 +153,11 @@ class ModelCook:
                 number
                 for number, (operation, operator) in enumerate(zip(operations, graph.operators))
                 if operation.get("auto_version")
-                or ("version" not in operation and not gaps.keys().isdisjoint(operator.outputs))
+                or (
+                    gaps
+                    and "version" not in operation
+                    and not gaps.keys().isdisjoint(operator.outputs)
+                )
             }
         )
         graph.inputs = self._indices(tree, "input", names, path)
@@ -212,21 +218,37 @@ class ModelCook:
         )
 
     def _operator(self, tree: Tree, names: dict[str, int], path: Path) -> Operator:
-        type, version, custom_code = self._code(tree, path)
-        operator = Operator(
-            type,
-            self._indices(tree, "input", names, path),
-            self._indices(tree, "output", names, path),
-            None,
-            version,
-            custom_code,
-            extra=extras(tree, "Operation"),
-        )
+        # Equal values are mostly one object, so operations that differ only in operands meet here.
+        settings = tree.copy()
+        inputs, outputs = settings.pop("input", ()), settings.pop("output", ())
+        type, version = settings.pop("type", None), settings.pop("version", None)
+        key = type, version, *settings, *map(id, settings.values())
+        if like := self._operators.get(key):
+            operator, stated = like[0].clone(), like[1]
+        else:
+            count = self._report.count
+            operator, stated = self._without_operands(tree, path)
+            if count == self._report.count and "intermediate" not in tree:
+                self._operators[key] = operator, stated
+        self.stated_options[-1].append(stated)
+        try:
+            operator.inputs = [*map(names.__getitem__, inputs)]
+            operator.outputs = [*map(names.__getitem__, outputs)]
+        except KeyError:
+            operator.inputs = self._indices(tree, "input", names, path)
+            operator.outputs = self._indices(tree, "output", names, path)
         if "intermediate" in tree:
             operator.intermediates = tuple(self._indices(tree, "intermediate", names, path))
+        return operator
+
+    def _without_operands(self, tree: Tree, path: Path) -> tuple[Operator, frozenset[str]]:
+        """The operator, and the options that its recipe states."""
+        type, version, custom_code = self._code(tree, path)
+        operator = Operator(type, version=version, custom_code=custom_code)
+        operator.extra = extras(tree, "Operation")
         unused = {*operator_names.option_fields().intersection(tree)}
-        stated = (name for field in unused - {"custom_options"} for name in tree[field])
-        self.stated_options[-1].append(frozenset(map(options.schema_name, stated)))
+        names = (name for field in unused - {"custom_options"} for name in tree[field])
+        stated = frozenset(map(options.schema_name, names))
         if "options_table" in tree:
             self._named_tables(operator, tree, unused, path)
         elif (traits := OPERATORS.get(str(type))) and traits.options_table:
@@ -245,7 +267,7 @@ class ModelCook:
                 hint = f"; it takes {own}" if own and own != field else ""
                 problem = f"{operator.label} ignores {field}{hint}"
                 self._report.note((*path, field), "ignored-field", problem)
-        return operator
+        return operator, stated
 
     def _named_tables(self, operator: Operator, tree: Tree, unused: set[str], path: Path) -> None:
         fields = fields_of("Operation")

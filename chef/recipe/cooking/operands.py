@@ -40,6 +40,8 @@ class OperandCook:
         self._bytes_asked = 0
         self._steps: list[Callable[[], None]] = []
         self._blobs: dict[Any, Buffer] = {}
+        # By the identity of their trees, which equal ones share.
+        self._quantizations: dict[tuple[int, int], Quantization | None] = {}
 
     def tensor(self, operand: Tree, path: Path) -> Tensor:
         get = operand.get
@@ -59,7 +61,11 @@ class OperandCook:
         field = "quant"
         try:
             if "quant" in operand or "mx_quant" in operand:
-                tensor.quant = self._quantization(operand)
+                key = id(get("quant")), id(get("mx_quant"))
+                if (like := self._quantizations.get(key)) and like.details is None:
+                    tensor.quant = like.clone()
+                else:
+                    tensor.quant = self._quantizations[key] = self._quantization(operand)
             if "sparsity" in operand:
                 field = "sparsity"
                 tensor.sparsity = self._sparsity(operand[field])

@@ -121,7 +121,7 @@ def _fill(message: Any, tree: Tree, name: str) -> None:
         if key == NESTING:
             continue
         field = fields[key]
-        if field.is_free(name):
+        if field.is_free:
             value = custom.to_message(value)
         items = value if field.repeated else [value]
         if field.kind == "message":

@@ -34,24 +34,25 @@ def _nowhere(_path: Path, _key: bool) -> None:
     return None
 
 
-class Source(Text):
+class Source:
     """Positions are worked out only for findings, so correct recipes never pay for them."""
 
     def __init__(self, data: bytes | memoryview, file: str, spelling: str) -> None:
-        super().__init__(data, file, any_bytes=spelling == "text")
-        self.spelling = spelling
+        # Not a base class: a locator holds the text, and a cycle would keep both alive.
+        self.content = Text(data, file, any_bytes=spelling == "text")
+        self.file, self.spelling = file, spelling
         self._locator: Locator | None = None
 
     def parse(self) -> Any:
         """The text as dictionaries, lists and strings."""
-        tree = self._syntax().parse(self)
+        tree, self._locator = self._syntax().parse(self.content)
         # To protobuf, and so to ONE, no text is a recipe with nothing in it.
         if not tree and self.spelling == "yaml":
             raise ChefError(f"{printable(self.file)}: the file is empty, or holds only comments")
         return tree
 
     def locate(self, path: Path, key: bool = False) -> Place | None:
-        self._locator = self._locator or self._syntax().locator(self)
+        self._locator = self._locator or self._syntax().locator(self.content)
         return self._locator(path, key)
 
     def __getstate__(self) -> dict[str, Any]:

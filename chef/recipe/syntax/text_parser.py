@@ -3,9 +3,12 @@
 protobuf's own parser stops at the first mistake, keeps no positions and is slower.
 """
 
+import bisect
 import functools
+import itertools
 import operator
 import re
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from chef.errors import Path, Place, quoted
@@ -13,13 +16,14 @@ from chef.limits import MAX_DEPTH
 from chef.recipe.syntax.text import NOT_UTF8, Locator, Text
 from chef.values.scalars import decode_text, encode_text
 
+# A message of plain words on one line, such as a shape, is one token: large recipes repeat them.
 _TOKEN = re.compile(
-    r"""[\s:;]*(?:
-        ( [\w.+-]+
+    r"""[\w.+-]+
         | "[^"\\\n]*(?:\\.[^"\\\n]*)*"?
+        | \{ [\w .:+-]{0,300} \}
         | '[^'\\\n]*(?:\\.[^'\\\n]*)*'?
-        | [^\s:;#] )
-        | \#.* | \Z )""",
+        | \#.*
+        | [^\s:;]""",
     re.VERBOSE,
 )
 _ESCAPE = re.compile(
@@ -33,47 +37,121 @@ _ESCAPED = dict(zip(b"abfnrtv\\'\"?", b"\a\b\f\n\r\t\v\\'\"?"))
 _OCTAL = re.compile(r"-?0[0-7]+")
 _UNSIGNED = re.compile(r"[\d.]|(inf|infinity|nan)\Z", re.IGNORECASE)
 _CLOSERS = {"{": "}", "<": ">"}
+_DEPTHS = {"{": 1, "<": 1, "}": -1, ">": -1}
 _END = "\0"
+# More tokens than this are not kept for the findings that may follow.
+_MOST_KEPT = 1 << 20
 
-# For each field name, each occurrence: the tokens of its name and value, and the same within it.
-_Spots = dict[str, list[tuple[int, int, Any]]]
+# For each field name, each occurrence: the tokens of its name and of its value.
+_Spots = dict[str, list[tuple[int, int]]]
 
 
-def parse(source: Text) -> dict[str, Any]:
-    return _Parser(source).message(_END, 0, None)
+def parse(source: Text) -> tuple[dict[str, Any], Locator | None]:
+    """The tree, and a way to its places if that has come cheaply."""
+    tokens = _Tokens(source, source.text.split("\n"))
+    tree = _Parser(tokens, {}).message(_END, 0)
+    return tree, tokens.locate if len(tokens.all) <= _MOST_KEPT else None
 
 
 def locator(source: Text) -> Locator:
-    parser = _Parser(source)
-    root: _Spots = {}
-    parser.message(_END, 0, root)
+    return _Tokens(source, source.text.split("\n")).locate
 
-    def locate(path: Path, key: bool) -> Place | None:
-        spots, token = root, None
+
+class _Tokens:
+    """Those of the text, or those within the token at `origin`."""
+
+    def __init__(
+        self, source: Text, lines: list[str], origin: "tuple[_Tokens, int] | None" = None
+    ) -> None:
+        self.source, self._lines, self._origin = source, lines, origin
+        distinct = dict.fromkeys(lines)
+        found = dict(zip(distinct, map(_TOKEN.findall, distinct)))
+        for tokens in filter(None, found.values()):
+            if tokens[-1][0] == "#":
+                tokens.pop()
+        by_line = [*map(found.__getitem__, lines)]
+        self.all = [*itertools.chain.from_iterable(by_line), _END]
+        self._counts = [*map(len, by_line)]
+        self._columns: dict[int, list[int]] = {}
+        self._spots: dict[int, tuple[_Spots, Iterator[tuple[int, int]]]] = {}
+
+    def within(self, token: int) -> "_Tokens":
+        """What follows the brace of a message that is one token."""
+        return _Tokens(self.source, [self.all[token][1:]], (self, token))
+
+    def place(self, token: int) -> Place:
+        if token >= len(self.all) - 1:
+            return self.source.place_at(len(self.source.text.rstrip()))
+        line = bisect.bisect_right(self._ends, token)
+        if line not in self._columns:
+            self._columns[line] = [m.start() for m in _TOKEN.finditer(self._lines[line])]
+        column = self._columns[line][token - self._ends[line]]
+        if self._origin is None:
+            return Place(line + 1, column + 1, self._lines[line])
+        outer = self._origin[0].place(self._origin[1])
+        return outer._replace(column=outer.column + 1 + column)
+
+    @functools.cached_property
+    def _ends(self) -> list[int]:
+        return [*itertools.accumulate(self._counts)]
+
+    def locate(self, path: Path, key: bool) -> Place | None:
+        tokens, start, marked = self, 0, None
         for step, following in zip(path, [*path[1:], None]):
             if isinstance(step, int):
                 continue
-            found = spots.get(step) if spots else None
-            if not found:
-                break
             # A field given twice is reported where it comes again.
             index = following if isinstance(following, int) else -1
-            name, value, spots = found[index if index < len(found) else -1]
-            token = name if key or spots is not None else value
-        return None if token is None else parser.place(token)
+            if start < 0 or not (found := tokens._occurrences(start, step, index)):
+                break
+            name, value = found[index if index < len(found) else -1]
+            is_message = tokens.all[value][0] in _CLOSERS
+            marked = tokens, name if key or is_message else value
+            start = value + 1 if is_message else -1
+            if is_message and len(tokens.all[value]) > 1:
+                tokens, start = tokens.within(value), 0
+        return marked and marked[0].place(marked[1])
 
-    return locate
+    def _occurrences(self, start: int, field: str, wanted: int) -> list[tuple[int, int]]:
+        """Those of a field in the message from `start` on, read no further than is needed."""
+        spots, rest = self._spots.get(start) or self._spots.setdefault(
+            start, ({}, _fields(self.all, start))
+        )
+        found = spots.setdefault(field, [])
+        while not 0 <= wanted < len(found) and (spot := next(rest, None)):
+            spots.setdefault(self.all[spot[0]], []).append(spot)
+        return found
+
+
+def _fields(tokens: list[str], start: int) -> Iterator[tuple[int, int]]:
+    """For text that has been parsed once already, and so needs no checks."""
+    places = range(start, len(tokens))
+    changes = map(_DEPTHS.get, map(tokens.__getitem__, places), itertools.repeat(0))
+    depths = itertools.accumulate(changes, initial=0)
+    name, listed, wanted = 0, False, False
+    for at in itertools.compress(places, map(operator.not_, depths)):
+        token = tokens[at]
+        if token in ("}", ">"):
+            return
+        if token in ("[", "]", ","):
+            wanted = listed = token == "[" or (listed and token == ",")
+        elif wanted:
+            wanted = False
+            yield name, at
+        elif token.isidentifier() and tokens[at - 1] != "-":
+            name, wanted = at, True
 
 
 class _Parser:
-    def __init__(self, source: Text) -> None:
-        self._source = source
-        self._tokens = [*filter(None, _TOKEN.findall(source.text)), _END]
-        self._rest = iter(self._tokens)
+    def __init__(self, tokens: _Tokens, known: dict[str, Any]) -> None:
+        self._tokens = tokens
+        self._rest = iter(tokens.all)
+        # The messages that are one token, and have been read.
+        self._known = known
 
-    def message(self, closer: str, depth: int, spots: _Spots | None) -> dict[str, Any]:
+    def message(self, closer: str, depth: int) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        rest = self._rest
+        rest, known = self._rest, self._known
         last: Any = None
         for name in rest:
             if name == closer:
@@ -89,21 +167,17 @@ class _Parser:
             token = next(rest)
             first = token[0]
             last = None
-            inner: _Spots | None = None
-            if spots is not None:
-                inner = {} if first in _CLOSERS else None
-                if first != "[":
-                    at = self._position()
-                    spots.setdefault(name, []).append((at - 1, at, inner))
             value: Any
             if first == '"' and token[-1] == '"' and "\\" not in token and len(token) > 1:
                 value, last = token[1:-1], name
+            elif first == "{":
+                value = known[token] if token in known else self._nested(token, depth)
             elif first.isalnum() and (first != "0" or len(token) == 1):
                 value = token
             elif first == "[":
-                value = self._list(name, depth, spots)
+                value = self._list(depth)
             else:
-                value = self._value(token, depth, inner)
+                value = self._value(token, depth)
                 last = name if first in "\"'" else None
             if name not in fields:
                 fields[name] = value
@@ -117,37 +191,31 @@ class _Parser:
                 earlier.append(value)
         raise AssertionError("the end token stops every message")
 
-    def place(self, token: int) -> Place:
-        return self._source.place_at(self._offsets[token])
+    def _nested(self, token: str, depth: int) -> dict[str, Any]:
+        if depth >= MAX_DEPTH:
+            self._fail(f"messages nest more than {MAX_DEPTH} deep", "limit")
+        if len(token) == 1:
+            return self.message(_CLOSERS[token], depth + 1)
+        inner = _Parser(self._tokens.within(self._position()), self._known)
+        message = self._known[token] = inner.message("}", depth + 1)
+        return message
 
-    @functools.cached_property
-    def _offsets(self) -> list[int]:
-        text = self._source.text
-        return [*(m.start(1) for m in _TOKEN.finditer(text) if m[1]), len(text.rstrip())]
-
-    def _value(self, token: str, depth: int, spots: _Spots | None) -> Any:
-        if token in _CLOSERS:
-            if depth >= MAX_DEPTH:
-                self._fail(f"messages nest more than {MAX_DEPTH} deep", "limit")
-            return self.message(_CLOSERS[token], depth + 1, spots)
+    def _value(self, token: str, depth: int) -> Any:
+        if token[0] in _CLOSERS:
+            return self._nested(token, depth)
         if token[0] in "\"'":
             return self._unquoted(token)
-        if token == "-" and _UNSIGNED.match(self._tokens[self._position() + 1]):
+        if token == "-" and _UNSIGNED.match(self._tokens.all[self._position() + 1]):
             token += next(self._rest)
         if token == "-" or not (token[0].isalnum() or token[0] in "+-._"):
             self._unexpected(token, "a value")
         return str(int(token[:100], 8)) if _OCTAL.fullmatch(token) else token
 
-    def _list(self, name: str, depth: int, spots: _Spots | None) -> list[Any]:
-        named = self._position() - 1
+    def _list(self, depth: int) -> list[Any]:
         items: list[Any] = []
         token = next(self._rest)
         while token != "]":
-            inner: _Spots | None = None
-            if spots is not None:
-                inner = {} if token in _CLOSERS else None
-                spots.setdefault(name, []).append((named, self._position(), inner))
-            items.append(self._value(token, depth, inner))
+            items.append(self._value(token, depth))
             last, token = token, next(self._rest)
             while token[0] in "\"'" and last[0] in "\"'":
                 items[-1] += self._unquoted(token)
@@ -188,10 +256,10 @@ class _Parser:
         self._fail(f"expected {wanted}, not {quoted(token)}{hints.get(token, '')}")
 
     def _position(self) -> int:
-        return len(self._tokens) - operator.length_hint(self._rest) - 1
+        return len(self._tokens.all) - operator.length_hint(self._rest) - 1
 
     def _fail(self, message: str, code: str = "syntax") -> NoReturn:
-        self._source.fail(self.place(self._position()), code, message)
+        self._tokens.source.fail(self._tokens.place(self._position()), code, message)
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 
 from chef.recipe import custom
 from chef.recipe.message import NESTING, ROOT, Field, Tree, fields_of
-from chef.recipe.syntax.layout import WIDTH, wrapped
+from chef.recipe.syntax.layout import WIDTH, remembered, wrapped
 from chef.values import scalars
 
 _BLOCKS = {ROOT, "Operand", "Operation", "Graph", "SignatureDef", "TensorSparsity"}
@@ -25,28 +25,32 @@ def _lines(tree: Tree, message: str, indent: str, numbered: bool) -> Iterator[st
         if name == NESTING:
             continue
         field = fields[name]
-        if field.is_free(message):
+        if field.is_free:
             value = custom.to_message(value)
         items = value if field.repeated else (value,)
         if field.kind == "message":
             for position, item in enumerate(items):
-                lines = list(_lines(item, field.type, indent + "  ", numbered))
-                comment = f"  # {position}" if numbered and name == "operation" else ""
-                yield _message(name, lines, field.type in _BLOCKS, indent, comment)
-            continue
-        words = [f"{name}: {_scalar(field, item)}" for item in items]
-        if message in _BLOCKS and name != "data":
-            yield from (indent + word for word in words)
+                if field.type in _BLOCKS:
+                    comment = f"  # {position}" if numbered and name == "operation" else ""
+                    inner = _lines(item, field.type, indent + "  ", numbered)
+                    yield "\n".join([f"{indent}{name} {{{comment}", *inner, f"{indent}}}"])
+                else:
+                    yield _message(item, name, field.type, indent)
+        elif message in _BLOCKS and name != "data":
+            for item in items:
+                yield f"{indent}{name}: {_scalar(field, item)}"
         else:
-            yield from wrapped(words, indent, " ")
+            yield from wrapped([f"{name}: {_scalar(field, item)}" for item in items], indent, " ")
 
 
-def _message(name: str, lines: list[str], block: bool, indent: str, comment: str) -> str:
-    if not block and len(lines) < 8:
+@remembered
+def _message(tree: Tree, name: str, message: str, indent: str) -> str:
+    lines = list(_lines(tree, message, indent + "  ", False))
+    if len(lines) < 8:
         line = " ".join([f"{indent}{name} {{", *(line.lstrip(" ") for line in lines), "}"])
         if len(line) <= WIDTH and "\n" not in line:
             return line
-    return "\n".join([f"{indent}{name} {{{comment}", *lines, f"{indent}}}"])
+    return "\n".join([f"{indent}{name} {{", *lines, f"{indent}}}"])
 
 
 def _scalar(field: Field, value: Any) -> str:

@@ -1,6 +1,8 @@
 """YAML to dictionaries, lists and strings. Scalars stay text: their field gives them a type."""
 
 import binascii
+import collections
+import contextlib
 import re
 from collections.abc import Iterator
 from itertools import takewhile
@@ -17,7 +19,7 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from chef.errors import Path, Place, quoted
+from chef.errors import ChefError, Path, Place, quoted
 from chef.limits import MAX_ALIAS_GROWTH, MAX_DEPTH
 from chef.recipe.syntax.text import Locator, Text
 from chef.values.scalars import Quoted, decode_text
@@ -27,6 +29,9 @@ _PLAIN_TAGS = {_STANDARD_TAG + tag for tag in ("int", "float", "bool", "null", "
 _NULLS = dict.fromkeys(["", "null", "Null", "NULL", "~"])
 _PAIR = re.compile(r"\\\\|\\u([dD][89abAB][\da-fA-F]{2})\\u([dD][c-fC-F][\da-fA-F]{2})")
 _SURROGATE = re.compile(r"\\u[dD](?=[89a-fA-F])")
+_LONG = 1 << 16
+_PIECE = re.compile(r": (\[[\w .,+-]{7,200}\]|\{[\w .,:+\[\]-]{7,300}\})", re.ASCII)
+_OWN_ALIAS = "*__"
 _HINTS = {
     "\t": "; YAML is indented with spaces, not tabs",
     "\xa0": "; there is a no-break space here or on the line before, where a plain one is needed",
@@ -34,9 +39,12 @@ _HINTS = {
 }
 
 
-def parse(source: Text) -> Any:
+def parse(source: Text) -> tuple[Any, Locator]:
+    """The tree, and a way to its places."""
     try:
-        return _Parser(source).document()
+        text = _with_whole_characters(source.text)
+        parser = _abridged(source, text) or _Parser(source, text, {})
+        return parser.tree, _Places(source, text, parser.entries).locate
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.problem, error.context]))
         place = _place(source, error.problem_mark)
@@ -49,11 +57,34 @@ def parse(source: Text) -> Any:
         source.fail(source.place_at(offset), "syntax", error.reason)
 
 
-def _events(text: str) -> Any:
-    """The parser's way to its next event.
+def locator(source: Text) -> Locator:
+    return _Places(source, _with_whole_characters(source.text), {}).locate
 
-    JSON spells an emoji as two escapes, which libyaml refuses: in double quotes they become one.
+
+def _abridged(source: Text, text: str) -> "_Parser | None":
+    """Read each shape or short mapping that a long text repeats only once, as if by an alias.
+
+    None if that does not go through, as for a mistake, or for such a piece within a string.
     """
+    if len(text) < _LONG or _OWN_ALIAS in text:
+        return None
+    parts = _PIECE.split(text)
+    found = collections.Counter(parts[1::2])
+    counts = {piece: count for piece, count in found.items() if count > 2}
+    aliases = {piece: f"{_OWN_ALIAS}{number}" for number, piece in enumerate(counts)}
+    # Of the same length, so that every place stays true.
+    spelled = {piece: f": {aliases.get(piece, piece):{len(piece)}}" for piece in found}
+    parts[1::2] = map(spelled.__getitem__, parts[1::2])
+    with contextlib.suppress(ChefError, yaml.YAMLError):
+        pieces = {alias[1:]: _Parser(source, piece, {}).tree for piece, alias in aliases.items()}
+        parser = _Parser(source, "".join(parts), pieces)
+        if parser.pieces_met == sum(counts.values()):
+            return parser
+    return None
+
+
+def _with_whole_characters(text: str) -> str:
+    """JSON spells an emoji as two escapes, which libyaml refuses: in quotes they become one."""
 
     def joined(pair: re.Match[str]) -> str:
         code = pair[1] and bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be")
@@ -69,7 +100,7 @@ def _events(text: str) -> Any:
                 pieces += text[end:start], _PAIR.sub(joined, text[start:stop])
                 end = stop
         text = "".join([*pieces, text[end:]])
-    return yaml.CBaseLoader(text).get_event
+    return text
 
 
 class _Spot(NamedTuple):
@@ -79,27 +110,50 @@ class _Spot(NamedTuple):
     content: "str | list[_Spot] | dict[str, tuple[_Spot, _Spot]]"
 
 
-def locator(source: Text) -> Locator:
-    events = iter(_events(source.text), None)
+_Span = tuple[Any, int]
+"""The mark at which a value starts, and the offset at which it ends."""
+
+
+class _Places:
+    """`entries` has the items of the top level's lists, so that one can be read again alone."""
+
+    def __init__(self, source: Text, text: str, entries: dict[Any, list[_Span]]) -> None:
+        self._source, self._text, self._entries = source, text, entries
+        self._spots: dict[Path, _Spot] = {}
+
+    def locate(self, path: Path, key: bool) -> Place | None:
+        spans = self._entries.get(path[0], []) if len(path) > 1 else []
+        if spans and isinstance(path[1], int) and path[1] < len(spans):
+            start, end = spans[path[1]]
+            if path[:2] not in self._spots:
+                self._spots[path[:2]] = _spots(self._text[start.index : end], start.column)
+            mark = _mark(self._spots[path[:2]], path[2:], key)
+            return self._source.place(start.line + mark.line, mark.column)
+        if () not in self._spots:
+            self._spots[()] = _spots(self._text, 0)
+        return _place(self._source, _mark(self._spots[()], path, key))
+
+
+def _spots(text: str, indent: int) -> _Spot:
+    events = iter(yaml.CBaseLoader(" " * indent + text).get_event, None)
     next(events), next(events)
-    root = _spot(next(events), events, {})
+    return _spot(next(events), events, {})
 
-    def locate(path: Path, key: bool) -> Place | None:
-        spot = marked = root
-        for step in path:
-            if isinstance(step, int):
-                if isinstance(spot.content, list) and step < len(spot.content):
-                    spot = marked = spot.content[step]
-            elif step != "dim" or isinstance(spot.content, dict):
-                entries = spot.content if isinstance(spot.content, dict) else {}
-                name = "options" if step not in entries and step.endswith("_options") else step
-                if name not in entries:
-                    break
-                named, spot = entries[name]
-                marked = spot if isinstance(spot.content, str) and not key else named
-        return _place(source, marked.mark)
 
-    return locate
+def _mark(spot: _Spot, path: Path, key: bool) -> Any:
+    marked = spot
+    for step in path:
+        if isinstance(step, int):
+            if isinstance(spot.content, list) and step < len(spot.content):
+                spot = marked = spot.content[step]
+        elif step != "dim" or isinstance(spot.content, dict):
+            entries = spot.content if isinstance(spot.content, dict) else {}
+            name = "options" if step not in entries and step.endswith("_options") else step
+            if name not in entries:
+                break
+            named, spot = entries[name]
+            marked = spot if isinstance(spot.content, str) and not key else named
+    return marked.mark
 
 
 def _spot(event: Any, events: Iterator[Any], anchors: dict[str, _Spot]) -> _Spot:
@@ -130,15 +184,21 @@ def _place(source: Text, mark: Any) -> Place:
 class _Parser:
     """Builds the tree straight from libyaml's events, several times faster than yaml.load."""
 
-    def __init__(self, source: Text) -> None:
-        self._source = source
-        self._next: Any = _events(source.text)
+    def __init__(self, source: Text, text: str, pieces: dict[str, Any]) -> None:
+        self._source, self._pieces = source, pieces
+        self._next: Any = yaml.CBaseLoader(text).get_event
         # Each anchor's value, with the number of nodes and levels that it unfolds to.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._extents: dict[int, tuple[Any, int, int]] = {}
-        self._growth = 0
+        self._growth = self.pieces_met = 0
+        self._spans: dict[int, list[_Span]] = {}
+        self._last_end: Any = None
+        self.tree = tree = self._document()
+        # An entry that uses an anchor cannot be read alone.
+        lists = tree.items() if isinstance(tree, dict) and not self._anchors else ()
+        self.entries = {key: self._spans.get(id(value), []) for key, value in lists}
 
-    def document(self) -> Any:
+    def _document(self) -> Any:
         self._next()
         if type(self._next()) is not DocumentStartEvent:
             return None
@@ -170,32 +230,40 @@ class _Parser:
         return value
 
     def _sequence(self, depth: int) -> list[Any]:
-        items = []
+        items: list[Any] = []
+        spans = self._spans.setdefault(id(items), []) if depth == 2 else None
         next_event = self._next
         while (kind := type(event := next_event())) is not SequenceEndEvent:
-            plain = kind is ScalarEvent and not (event.style or event.anchor or event.tag)
-            items.append(
-                (_NULLS.get(event.value, event.value)) if plain else self._node(event, depth)
-            )
+            if kind is ScalarEvent and not (event.style or event.anchor or event.tag):
+                items.append(None if (value := event.value) in _NULLS else value)
+                continue
+            items.append(self._node(event, depth))
+            if spans is not None and kind is MappingStartEvent and len(spans) + 1 == len(items):
+                spans.append((event.start_mark, self._last_end.end_mark.index))
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         entries: dict[str, Any] = {}
-        next_event = self._next
+        next_event, pieces = self._next, self._pieces
         while (kind := type(named := next_event())) is not MappingEndEvent:
-            plain = kind is ScalarEvent and not (named.tag or named.anchor)
-            key = named.value if plain else self._node(named, depth)
-            if not isinstance(key, str):
+            if kind is ScalarEvent and not (named.tag or named.anchor):
+                key = named.value
+            elif not isinstance(key := self._node(named, depth), str):
                 self._fail(named, "a key must be a plain word")
             if key in entries:
                 self._fail(named, f"the key {quoted(key)} is repeated", "repeated-key")
-            event = next_event()
-            plain = type(event) is ScalarEvent and not (event.style or event.anchor or event.tag)
-            entries[key] = (
-                (_NULLS.get(event.value, event.value)) if plain else self._node(event, depth)
-            )
+            kind = type(event := next_event())
+            if kind is ScalarEvent and not (event.style or event.anchor or event.tag):
+                value = event.value
+                entries[key] = None if value in _NULLS else value
+            elif kind is AliasEvent and event.anchor in pieces:
+                entries[key] = pieces[event.anchor]
+                self.pieces_met += 1
+            else:
+                entries[key] = self._node(event, depth)
             if key == "<<":
                 merge = named
+        self._last_end = named
         if "<<" in entries:
             merged = entries.pop("<<")
             for part in merged if isinstance(merged, list) else [merged]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from chef.recipe import operator_names
 from chef.recipe.message import NESTING, ROOT, Field, Tree, fields_of, is_dimension_list
-from chef.recipe.syntax.layout import WIDTH, wrapped
+from chef.recipe.syntax.layout import WIDTH, remembered, wrapped
 from chef.values import scalars
 
 # Printing goes through a tree of dictionaries and lists whose leaves are finished YAML.
@@ -44,13 +44,15 @@ def _message(tree: Tree, message: str) -> dict[str, _Node]:
             continue
         field = fields[name]
         key = "options" if name == own_options else name
-        if field.is_free(message):
+        if field.is_free:
             node[key] = _free(value)
         elif field.kind == "message":
-            nested = [_nested(item, field.type) for item in (value if field.repeated else [value])]
             if name == "filler":
-                nested = [{"tag": value["tag"], "arg": _values(value["arg"], tree)}]
-            node[key] = nested if field.repeated else nested[0]
+                node[key] = {"tag": value["tag"], "arg": _values(value["arg"], tree)}
+            elif field.repeated:
+                node[key] = [_nested(item, field.type) for item in value]
+            else:
+                node[key] = _single(value, field.type)
         elif name == "data":
             node[key] = _rows(_values(value, tree), tree[NESTING])
         elif not field.repeated:
@@ -65,6 +67,9 @@ def _nested(tree: Tree, message: str) -> _Node:
     if is_dimension_list(message):
         return "auto" if "auto" in tree else list(map(str, tree["dim"]))
     return _text(tree["text"]) if message == "Blob" and "text" in tree else _message(tree, message)
+
+
+_single = remembered(_nested)
 
 
 def _values(items: list[str], operand: Tree) -> list[str]:
