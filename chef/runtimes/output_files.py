@@ -12,9 +12,9 @@ from chef.runtimes.protocol import RuntimeFaultError
 from chef.values.array_files import parse_npy
 
 
-def read_output(path: str, tensor: Tensor, shape: Shape) -> Array:
+def read_output(path: str, tensor: Tensor, shape: Shape, name: str = "") -> Array:
     """An .npy file says its own type and shape. Any other holds the bytes that a model would."""
-    name = os.path.basename(path)
+    name = name or os.path.basename(path)
     if not os.path.isfile(path):
         raise RuntimeFaultError("failed", f"{name} was not written")
     try:

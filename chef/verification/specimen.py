@@ -15,6 +15,7 @@ from chef.fixtures.steps import entries
 from chef.interpreter.input_files import as_input, read_inputs
 from chef.interpreter.inputs import input_tensors, seeded_inputs
 from chef.model import Model, Tensor
+from chef.ops.support import MISREAD
 from chef.runtimes.protocol import Call
 from chef.transforms.extract import Cutter
 from chef.verification.parts import as_first_graph, graph_of
@@ -67,8 +68,10 @@ def given_inputs(inputs: Inputs, model: Model, number: int = 0) -> list[Array]:
 
 def require_meaning(model: Model, reference: Reference) -> None:
     """Refuses what `run` refuses."""
-    if blocking(findings := findings_of(model, reference.arithmetic)):
-        raise ChefError.of(findings)
+    findings = findings_of(model, reference.arithmetic)
+    if codes := {finding.code for finding in blocking(findings)}:
+        hint = "\nto go by another runtime's results, choose its --arithmetic"
+        raise ChefError(f"{ChefError.of(findings)}{hint * (codes == {MISREAD})}", findings)
 
 
 class Parts:

@@ -83,3 +83,13 @@ def test_usage(tflchef):
     assert tflchef("compare", "m.tflite").exit_code == 2
     said = tflchef("compare", "m.tflite", "m.tflite", "--signature", "s").stderr
     assert "no signature is named 's'" in said
+
+
+def test_a_known_misreading_is_the_answer(runtime):
+    model = chef.from_recipe(
+        "operand: [{name: x, shape: [2]}, {name: p, type: INT64, data: [[1, 1]]}]\n"
+        "operation: [{type: Neg, input: x, output: n}, {type: Pad, input: [n, p], output: y}]\n"
+        "input: x\noutput: y"
+    )
+    found = chef.compare(model, on=runtime("tflm"))
+    assert (found.first, found.kind) == (1, "misread") and "as INT32" in found.detail

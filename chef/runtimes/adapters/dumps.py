@@ -20,7 +20,7 @@ class Dumps(Runtime):
         if not os.path.isdir(folder):
             raise ChefError(f"{printable(folder)}: there is no such folder of dumps")
         self.name = self.title = f"dumps:{folder}"
-        self._folder = os.path.abspath(folder)
+        self._as_given, self._folder = folder, os.path.abspath(folder)
 
     def shows(self, graph: Graph, index: int) -> bool:
         return _first_file(self._folder, _stems(graph.tensors[index], index)) is not None
@@ -36,7 +36,8 @@ class Dumps(Runtime):
                 index, stem = graph.outputs[position], f"output{position}"
                 path = _first_file(folder, [*_stems(graph.tensors[index], index), stem])
                 path = path or os.path.join(folder, f"{stem}.bin")
-                outputs.append(read_output(path, graph.tensors[index], shape))
+                name = os.path.join(self._as_given, os.path.relpath(path, self._folder))
+                outputs.append(read_output(path, graph.tensors[index], shape, name))
             return outputs
 
         return answer

@@ -4,9 +4,11 @@ import contextlib
 from typing import Any
 
 from chef import storage
+from chef.analysis.validator import blocking
 from chef.errors import ChefError
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
+from chef.ops.support import MISREAD
 from chef.runtimes.catalog import Choice
 from chef.verification.comparing.table import Comparison, layers, measured
 from chef.verification.comparing.two_models import compared_models
@@ -54,7 +56,10 @@ def compare(
             result.signature = key
             return result
         assert rig is not None
-        require_meaning(first, rig.reference)
+        try:
+            require_meaning(first, rig.reference)
+        except ChefError as error:
+            return _known_misreading(first, error)
         results = []
         for key, specimen in specimens(first, rig.reference, inputs, signature):
             results.append(_on_runtime(rig, specimen))
@@ -64,6 +69,16 @@ def compare(
             if not rig.runtime.runtime.runs_models:
                 break
         return results[0]
+
+
+def _known_misreading(model: Model, error: ChefError) -> Comparison:
+    """Where `check` knows that the runtime computes nonsense, that is the answer."""
+    errors = blocking(error.findings)
+    if any(f.code != MISREAD or f.path[:3] != ("graphs", 0, "operators") for f in errors):
+        raise error
+    positions = [int(finding.path[3]) for finding in errors]
+    rows = layers(model.graph(), {}, positions)
+    return Comparison(rows, positions[0], (), "misread", errors[0].message)
 
 
 def _entered(model: Model, signature: str | None) -> Model:

@@ -50,7 +50,7 @@ class Comparison:
     operators: list[Layer]
     first: int | None = None
     together: Sequence[int] = ()
-    # How it fails: "failed", "crashed", "hung" or "refused".
+    # How it fails: "failed", "crashed", "hung", "refused", or "misread" if `check` knew it.
     kind: str | None = None
     detail: str = ""
     signature: str | None = None

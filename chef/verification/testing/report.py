@@ -21,7 +21,7 @@ _MOST_AXES = 12
 class Report:
     """True if something passed, and every failure is a known one.
 
-    `skipped` are the cases that are invalid on any runtime.
+    `skipped` are the cases for which there is no right result.
     """
 
     runtime: str
@@ -78,7 +78,7 @@ class Report:
 
     def _remarks(self) -> Iterator[str]:
         refused = [case for case in self.cases if case.status == "unsupported"]
-        for word, cases in (("unsupported", refused), ("skipped as invalid", self.skipped)):
+        for word, cases in (("unsupported", refused), ("skipped", self.skipped)):
             reasons = _by_reason(cases)
             for first, *others in reasons[: MOST_SHOWN // 4]:
                 yield f"{word}, {1 + len(others):,} such as {first.name}: {first.detail}"

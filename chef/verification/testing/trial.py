@@ -21,7 +21,8 @@ from chef.verification.verdict import Failure, Results, explained, first_differe
 Status = Literal["passed", "failed", "crashed", "unsupported", "skipped"]
 """A hang counts as a crash. A case is skipped if there is no right result to expect of it."""
 
-_UNDEFINED = MISREAD, UndefinedResultError("").code
+_NOT_TAKEN = {*REFUSALS, MISREAD}
+_OVERFLOW = UndefinedResultError("").code
 _STATUSES: dict[str, Status] = {
     "failed": "failed",
     "crashed": "crashed",
@@ -62,9 +63,9 @@ def tried(rig: Rig, plan: CasePlan) -> Result:
         raise
     except ChefError as error:
         codes = {finding.code for finding in error.findings if finding.severity == "error"}
-        if codes and codes <= REFUSALS:
+        if codes and codes <= _NOT_TAKEN:
             result = Result(plan.name, "unsupported", error.cause(), None, {})
-        elif plan.may_skip or (codes and codes <= {*REFUSALS, *_UNDEFINED}):
+        elif plan.may_skip or codes == {_OVERFLOW}:
             result = Result(plan.name, "skipped", error.cause(), None, {})
         else:
             raise ChefError(f"case {plan.name}: {error}") from None
