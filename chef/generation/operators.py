@@ -48,21 +48,9 @@ def forms(arithmetic: Arithmetic = LITERT) -> Iterator[Form]:
             scaled = type in QUANTIZED and (rule or definition.multiply_adds)
             weights = definition.inputs[definition.main_input].role is Role.WEIGHT
             packed = weights and type in dtypes.PACKED_BITS
-            if not (scaled or packed or _is_misread(definition, type, arithmetic)):
+            if not (scaled or packed):
                 yield Form(name, type)
             yield from (Form(name, type, scheme) for scheme in schemes)
-
-
-def _is_misread(definition: Definition, type: str, arithmetic: Arithmetic) -> bool:
-    """A kernel for floats may accept quantized values, and take their bytes for floats."""
-    if type not in QUANTIZED:
-        return False
-    dice = Random(0)
-    sketch = Sketch(dice, arithmetic, (-1, 1))
-    instances = filter(None, (_instance(definition, dice) for _ in range(_TRIES)))
-    return not any(
-        sketch.add(definition, i, type, sketch.input_for, lambda *_: True) for i in instances
-    )
 
 
 def _instance(definition: Definition, dice: Random) -> Drawn | None:

@@ -21,6 +21,7 @@ from chef.transforms.quantizing.schemes import (
     Scheme,
     blaming,
     coding_for,
+    coding_of,
     span_of,
     stated_zero_point,
 )
@@ -155,7 +156,7 @@ class Constants:
     ) -> None:
         x, bias = node.input(definition.main_input), self._graph.tensors[node.operator.inputs[at]]
         if self._scheme.activations and x.quant:
-            product = Quantization(x.quant.scale[0] * weights.scale, [0] * weights.scale.size)
+            product = coding_of(x.quant.scale[0] * weights.scale)
             coding = bias.scaling and stated_coding(bias, self._scheme.bias)
             self._use(node, at, self._stored(bias, self._scheme.bias, coding or product))
 
@@ -207,7 +208,7 @@ def _own_coding(tensor: Tensor, type: str, axis: int | None, symmetric: bool) ->
     others = tuple(other for other in range(values.ndim) if other != axis)
     peaks = _magnitudes(values).max(axis=others)
     scales = np.where(peaks > 0, peaks, peaks.max() or 1) / np.float32(limits_of(type)[1])
-    return Quantization(scales, [0] * scales.size, axis)
+    return coding_of(scales, axis=axis)
 
 
 def _magnitudes(values: Array) -> Array:

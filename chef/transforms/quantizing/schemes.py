@@ -77,11 +77,17 @@ def coding_for(
         # A side that the zero point leaves no steps for is cut off.
         sides = (-low, zero_point - least), (high, most - zero_point)
         scale = max((reach / steps for reach, steps in sides if steps > 0), default=0)
-        return Quantization(_usable(scale), zero_point)
+        return coding_of(_usable(scale), zero_point)
     if type == "INT16" or (symmetric and least < 0):
-        return Quantization(_usable(max(-low, high) / most), 0)
+        return coding_of(_usable(max(-low, high) / most), 0)
     scale = _usable((high - low) / (most - least))
-    return Quantization(scale, min(least + round(-low / scale), most))
+    return coding_of(scale, min(least + round(-low / scale), most))
+
+
+def coding_of(scales: float | Array, zero_point: int = 0, axis: int = 0) -> Quantization:
+    """Hands over arrays of the stored types, which need no checking."""
+    vector = np.array(scales, np.float32, ndmin=1)
+    return Quantization(vector, np.full(vector.size, zero_point, np.int64), axis)
 
 
 def _usable(scale: float) -> float:
