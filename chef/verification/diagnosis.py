@@ -64,7 +64,7 @@ def diagnosed(examiner: Examiner, specimen: Specimen) -> Diagnosis:
             raise
         return Diagnosis(difference and Failure.of_difference(difference))
     failure = concluded(rig, calls, got, difference, inspection, departures)
-    for first in departures[:1]:
+    if failure and (first := failure.departure):
         return Diagnosis(failure, inspection, departures, first.position, first.step)
     if rig.runtime.runtime.runs_models:
         for step, position in sorted(_changed_by_fusing(rig, calls, inspection)):

@@ -118,7 +118,10 @@ def concluded(
     departures: Sequence[Departure],
 ) -> Failure | None:
     model = inspection.model
-    for first in departures[:1]:
+    # A wrong shape or type is not the work of an operator that only has wrong values.
+    kind = difference.mismatch.kind if difference else "values"
+    alike = [found for found in departures if kind in ("values", found.mismatch.kind)]
+    for first in (alike or departures)[:1]:
         detail = f"{_when(model, calls, first.step)}{first.described(model)}"
         if difference and difference.mismatch != first.mismatch:
             detail = f"{difference}; first at {detail}"
