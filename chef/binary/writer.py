@@ -30,6 +30,8 @@ from chef.schema.formats import Format
 
 FLATBUFFER_LIMIT = 2**31 - 1
 _LAST_ONE_BYTE_CODE = 127
+# In a graph with fewer tensors, too few are alike.
+_WORTH_COPYING = 200
 _INDEX_TABLES = {dtype: table for table, dtype in INDEX_VECTORS.items()}
 _Item = TypeVar("_Item")
 _CODE_OF = attrgetter(*OperatorCode._fields)
@@ -158,9 +160,12 @@ class _Writer:
 
     def _graph(self, number: int, graph: Graph) -> int:
         path = ("graphs", number)
+        operator, tensor = self._operator, self._tensor
+        if len(graph.tensors) < _WORTH_COPYING:
+            operator, tensor = self._operator_table, self._tensor_table
         table = {
-            "operators": self._each(path, "operators", graph.operators, self._operator),
-            "tensors": self._each(path, "tensors", graph.tensors, self._tensor),
+            "operators": self._each(path, "operators", graph.operators, operator),
+            "tensors": self._each(path, "tensors", graph.tensors, tensor),
             "inputs": graph.inputs,
             "outputs": graph.outputs,
             "name": graph.name,

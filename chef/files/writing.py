@@ -96,8 +96,10 @@ class _Draft:
             self.close()
             if os.path.lexists(self._path):
                 self._clear_leftover()
-            with contextlib.suppress(FileExistsError), uninterrupted():
-                self._file = open(self._path, "xb")  # noqa: SIM115
+            with contextlib.suppress(FileExistsError):
+                # In one step, so that no signal finds the file made but not yet known.
+                vars(self).update(zip(["_file"], map(open, [self._path], ["xb"])))
+            if self._file:
                 lock(self._file.fileno())
         with contextlib.suppress(FileNotFoundError):
             os.chmod(self._path, stat.S_IMODE(os.stat(self._target).st_mode))

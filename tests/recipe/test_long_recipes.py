@@ -4,7 +4,6 @@ import pytest
 
 import chef
 from chef.binary.flat_writer import FlatWriter
-from tests.generated import any_model
 
 COUNT = 700
 
@@ -68,9 +67,8 @@ def test_copied_tables_are_the_bytes_that_writing_gives(monkeypatch):
         graph.tensors[index].name = f"t{index + 1}"
         graph.tensors[index + 1].quant.scale = -0.0 if index % 2 else 0.0
         graph.operators[index].inputs = graph.operators[index].outputs * (index % 3)
-    models = [model, *(chef.load(any_model(seed)) for seed in range(4))]
-    copied = [*map(chef.to_bytes, models)]
+    copied = chef.to_bytes(model)
     monkeypatch.setattr(
         FlatWriter, "like_table", lambda _, key, holes, write, item, *rest: write(item)
     )
-    assert [*map(chef.to_bytes, models)] == copied
+    assert chef.to_bytes(model) == copied

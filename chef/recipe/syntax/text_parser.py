@@ -41,6 +41,10 @@ _DEPTHS = {"{": 1, "<": 1, "}": -1, ">": -1}
 _END = "\0"
 # More tokens than this are not kept for the findings that may follow.
 _MOST_KEPT = 1 << 20
+_MOST_REMEMBERED = 4096
+
+# What the messages that are one token mean, for all recipes: no one changes a parsed tree.
+_small_messages: dict[str, dict[str, Any]] = {}
 
 # For each field name, each occurrence: the tokens of its name and of its value.
 _Spots = dict[str, list[tuple[int, int]]]
@@ -49,7 +53,7 @@ _Spots = dict[str, list[tuple[int, int]]]
 def parse(source: Text) -> tuple[dict[str, Any], Locator | None]:
     """The tree, and a way to its places if that has come cheaply."""
     tokens = _Tokens(source, source.text.split("\n"))
-    tree = _Parser(tokens, {}).message(_END, 0)
+    tree = _Parser(tokens).message(_END, 0)
     return tree, tokens.locate if len(tokens.all) <= _MOST_KEPT else None
 
 
@@ -143,15 +147,13 @@ def _fields(tokens: list[str], start: int) -> Iterator[tuple[int, int]]:
 
 
 class _Parser:
-    def __init__(self, tokens: _Tokens, known: dict[str, Any]) -> None:
+    def __init__(self, tokens: _Tokens) -> None:
         self._tokens = tokens
         self._rest = iter(tokens.all)
-        # The messages that are one token, and have been read.
-        self._known = known
 
     def message(self, closer: str, depth: int) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        rest, known = self._rest, self._known
+        rest = self._rest
         last: Any = None
         for name in rest:
             if name == closer:
@@ -171,7 +173,7 @@ class _Parser:
             if first == '"' and token[-1] == '"' and "\\" not in token and len(token) > 1:
                 value, last = token[1:-1], name
             elif first == "{":
-                value = known[token] if token in known else self._nested(token, depth)
+                value = _small_messages.get(token) or self._nested(token, depth)
             elif first.isalnum() and (first != "0" or len(token) == 1):
                 value = token
             elif first == "[":
@@ -196,9 +198,12 @@ class _Parser:
             self._fail(f"messages nest more than {MAX_DEPTH} deep", "limit")
         if len(token) == 1:
             return self.message(_CLOSERS[token], depth + 1)
-        inner = _Parser(self._tokens.within(self._position()), self._known)
-        message = self._known[token] = inner.message("}", depth + 1)
-        return message
+        if len(_small_messages) > _MOST_REMEMBERED:
+            _small_messages.clear()
+        if (known := _small_messages.get(token)) is None:
+            inner = _Parser(self._tokens.within(self._position()))
+            known = _small_messages[token] = inner.message("}", depth + 1)
+        return known
 
     def _value(self, token: str, depth: int) -> Any:
         if token[0] in _CLOSERS:
