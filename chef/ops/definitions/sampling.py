@@ -90,6 +90,7 @@ def _distribution(name: str, transform: Callable[[Array], Array], *, exact: bool
 
 def _infer_multinomial(node: Node) -> Spec:
     logits = node.input(0)
+    require_type(logits, FLOAT, "the logits")
     require_rank(logits, 2, 2, "the logits")
     require(logits.shape[1], "the logits must have a class")
     output = Spec(declared_type(node, "INT64"), ())

@@ -65,9 +65,12 @@ def _opposite(x: Array) -> Array:
 
 def _greatest(x: Array, count: int, starts: Array) -> Array:
     """The flat places of each row's greatest values, in order. Of equals the earlier wins."""
+    if count == 1 and x.dtype.kind != "f":  # argmax would take NaN first
+        return np.asarray(starts + x.argmax(1)[:, None])
     # Only what reaches the `count`th best of some groups' maxima can count, and needs sorting.
     groups = min(max(4 * count, _FEWEST_GROUPS), x.shape[1])
-    maxima = np.fmax.reduce(x[:, : x.shape[1] // groups * groups].reshape(len(x), -1, groups), 1)
+    grouped = x[:, : x.shape[1] // groups * groups].reshape(len(x), -1, groups)
+    maxima = np.fmax.reduce(grouped, 1) if grouped.shape[1] > 1 else grouped[:, 0]
     # NumPy partitions narrow integers several times more slowly.
     keys = _opposite(maxima).astype(np.int32 if x.itemsize < 4 else x.dtype, copy=False)
     keys.partition(count - 1)

@@ -112,6 +112,13 @@ def _masks_within_entries(node: Node) -> Iterator[Objection]:
         yield misreads(node, f"needs the new_axis_mask {within} for {count} entries, not {mask}")
 
 
+def _plain_offsets(node: Node) -> Iterator[Objection]:
+    options, count, rank = node.options, node.input(1).shape[0], len(node.input(0).shape)
+    if options.offset and (count < rank or options.ellipsis_mask or options.new_axis_mask):
+        how = f"with offset reads a length for each of {rank} axes, and no ellipsis or new axis"
+        yield misreads(node, how)
+
+
 def _micro_cuts(node: Node) -> Iterator[Objection]:
     """It reads one entry for each axis, and knows no ellipsis, new axis or offset."""
     shape, count, options = node.input(0).shape, node.input(1).shape[0], node.options
@@ -166,6 +173,7 @@ DEFINITIONS = [
             (
                 *(input_types(n, what, "INT32") for n, what in _BOUNDS.items()),
                 _masks_within_entries,
+                _plain_offsets,
                 _shrinks_forwards,
             ),
         ),
