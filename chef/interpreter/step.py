@@ -17,7 +17,7 @@ from chef.model import Model, dtypes
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec, ValueNeededError
 from chef.ops.settings import Settings, frozen
-from chef.ops.support import MISREAD, Kernel
+from chef.ops.support import MISREAD, REFUSALS, Kernel
 
 # A step of a small graph takes about as long as this many values, or multiply-adds, do.
 _VALUES_A_STEP = 1 << 10
@@ -165,12 +165,14 @@ class Step:
                 raise InvalidError(f"tensor {name} {problem}", "type-mismatch")
             outputs.append(Spec(tensor.type, tuple(inferred.shape), tensor.quant))
         node.outputs = outputs
+        refused = False
         for objection in definition.objections(node):
             if objection.code == MISREAD:
                 raise UnsupportedError(objection.message)
+            refused |= objection.code in REFUSALS
         if definition.stateful:
             return 0, 1
-        if node.arithmetic.fixes_sizes:
+        if node.arithmetic.fixes_sizes and not refused:
             _require_stated_sizes(node)
         size = sum([size_in_bytes(spec.type, spec.shape) for spec in outputs])
         size += definition.scratch_bytes(node)

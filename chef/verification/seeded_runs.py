@@ -70,5 +70,5 @@ class SeededRuns:
         except LimitError:
             raise
         except ChefError as error:
-            cause = "no kernel for " * isinstance(error, UnsupportedError) + error.cause()
+            cause = "cannot run " * isinstance(error, UnsupportedError) + error.cause()
             self._why_not |= dict.fromkeys(graphs, cause)

@@ -74,7 +74,7 @@ def test_what_was_not_run_is_named():
     )
     report = chef.verify(model, against="litert")
     assert not report and statuses(report) == ["passed", "passed", "not run", "not run"]
-    assert "no kernel for Mine" in str(report) and "LiteRT refuses" in str(report)
+    assert "cannot run Mine" in str(report) and "LiteRT refuses" in str(report)
     assert chef.verify(model) and not chef.verify(model, strict=True)
 
 

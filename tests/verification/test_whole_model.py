@@ -42,7 +42,7 @@ def spoil(monkeypatch, name, change):
 def test_an_unknown_operator_in_another_signature_is_not_ok():
     model = chef.from_recipe(TWO_SIGNATURES.replace("type: Neg", "type: Custom, custom_code: Mine"))
     report = chef.verify(model, strict=True)
-    assert not report and "signature 'decode': no kernel for Mine" in report.steps[2].detail
+    assert not report and "signature 'decode': cannot run Mine" in report.steps[2].detail
 
 
 @pytest.mark.parametrize("name", ["litert", "tflm"])
