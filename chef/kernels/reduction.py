@@ -55,7 +55,8 @@ def first_extreme(x: Array, axis: int, largest: bool) -> Array:
     length = x.shape[axis]
     if length == 1:
         return np.zeros(x.size, np.uint8)
-    if axis == x.ndim - 1 and x.dtype.kind != "f" and (length > _SHORT_ROW or x.size < 1024):
+    suits_numpy = axis == x.ndim - 1 and (length > _SHORT_ROW or x.size < 1024)
+    if suits_numpy and not (x.dtype.kind == "f" and np.isnan(x.max())):
         return np.asarray(x.argmax(axis) if largest else x.argmin(axis))
     terms = terms_of(x, (axis,))
     terms = np.ascontiguousarray(terms) if terms.shape[1] > 7 else terms
