@@ -120,7 +120,8 @@ def _content(text: str, start: int, stop: int, file: str) -> memoryview:
             (word,) = error.args
             at = start + sum(len(w) + 1 for w in words[: words.index(word)])
             line = 1 + text.count("\n", 0, at + len(word) - len(word.lstrip()))
-            problem = f"{quoted(' '.join(word.split()))} is not a byte"
+            shown = str(word.encode("latin-1"), "utf-8", "replace")
+            problem = f"{quoted(' '.join(shown.split()))} is not a byte"
             raise ChefError(f"{file}:{line}: {problem}") from None
         start = stop if end < 0 else end + 1
     return memoryview(content).toreadonly()

@@ -1,6 +1,8 @@
 """The table of operators that can be inferred, checked and run."""
 
+import functools
 import importlib
+import itertools
 import os
 from collections.abc import Callable, Iterable
 
@@ -11,22 +13,20 @@ from chef.ops.definition import Definition
 Lookup = Callable[[Operator], Definition | None]
 
 _definitions: dict[tuple[bool, str], Definition] = {}
-# Each module of this folder lists its DEFINITIONS. They load as operators are asked for, so that
-# a pooling recipe does not wait for the rest.
+_FOLDER = os.path.join(os.path.dirname(__file__), "definitions")
+# Each module of that folder lists its DEFINITIONS. They load as operators are asked for, so that
+# a model does not wait for those that it lacks.
 _unloaded = sorted(
-    (
-        name.removesuffix(".py")
-        for name in os.listdir(os.path.join(os.path.dirname(__file__), "definitions"))
-        if name.endswith(".py") and not name.startswith("_")
-    ),
-    key=lambda name: name in ("padding", "pooling"),
+    name.removesuffix(".py")
+    for name in os.listdir(_FOLDER)
+    if name.endswith(".py") and not name.startswith("_")
 )
 
 
 def definition_of(operator: Operator) -> Definition | None:
     key = _key(operator)
     while key not in _definitions and _unloaded:
-        _load_next()
+        _load_next(key[1])
     return _definitions.get(key)
 
 
@@ -56,8 +56,16 @@ def _key(operator: Operator) -> tuple[bool, str]:
     return operator.is_custom, operator.label
 
 
-def _load_next() -> None:
-    for name in _unloaded[-1:]:
+@functools.cache
+def _quoted_words(module: str) -> frozenset[str]:
+    with open(os.path.join(_FOLDER, f"{module}.py"), encoding="utf-8") as file:
+        return frozenset(file.read().split('"'))
+
+
+def _load_next(wanted: str | None = None) -> None:
+    """A module that mentions the wanted operator goes first."""
+    likely = (name for name in tuple(_unloaded) if wanted and wanted in _quoted_words(name))
+    for name in [*itertools.islice(likely, 1)] or _unloaded[-1:]:
         module = importlib.import_module(f"chef.ops.definitions.{name}")
         _definitions.update((definition.key, definition) for definition in module.DEFINITIONS)
         # Only now, so that another thread never takes a half-loaded table for a whole one.
