@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from chef.errors import ChefError, Finding, InvalidError, LimitError, Path, UnsupportedError
 from chef.model import Graph, Model, Operator
-from chef.ops.definition import Definition
+from chef.ops.definition import Definition, no_kernel
 
 
 def invalid(model: Model, findings: Sequence[Finding]) -> ChefError:
@@ -29,7 +29,7 @@ def refusal(model: Model, reasons: list[str]) -> UnsupportedError:
 
 def missing_kernel(graph: Graph, operator: Operator, definition: Definition | None) -> str | None:
     """The operator's name, with its main input's type if only that lacks a kernel."""
-    if definition is None:
+    if definition is None or definition.prepare is no_kernel:
         return f"operator {operator.type}" if isinstance(operator.type, int) else operator.label
     for index in operator.inputs[definition.main_input :][:1] if definition.types else ():
         if index >= 0 and graph.tensors[index].type not in definition.types:

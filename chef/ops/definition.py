@@ -203,6 +203,11 @@ class Definition:
         return self.scratch * largest + copies
 
 
+def no_kernel(_node: Node) -> Kernel:
+    """The `prepare` of an operator of which only the operands and options are known."""
+    raise UnsupportedError("it has no kernel")
+
+
 def _require_count(side: str, given: int, count: Count) -> None:
     least, most = (count, count) if isinstance(count, int) else count
     if given < least or (most is not None and given > most):

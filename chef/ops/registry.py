@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from chef.errors import ChefError
 from chef.model import Operator
-from chef.ops.definition import Definition
+from chef.ops.definition import Definition, no_kernel
 
 Lookup = Callable[[Operator], Definition | None]
 
@@ -31,12 +31,13 @@ def definition_of(operator: Operator) -> Definition | None:
 
 
 def all_definitions() -> dict[str, Definition]:
-    """By the schema's names, and custom operators by their own."""
+    """Those that run: by the schema's names, and custom operators by their own."""
     while _unloaded:
         _load_next()
     return {
         name: definition
         for (_, name), definition in sorted(_definitions.items(), key=lambda e: e[0][1])
+        if definition.prepare is not no_kernel
     }
 
 

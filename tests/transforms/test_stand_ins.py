@@ -127,3 +127,19 @@ def test_transformers_keep_finite_outputs(name, runtime):
     model = shared(chef.load(SHARED / f"corpus/modern/{name}.tflite"))
     (outputs,) = runtime("xnnpack").run(model, [Call(seeded_inputs(model.graphs[0], 0))])
     assert all(np.isfinite(output).all() for output in outputs)
+
+
+def test_a_filter_bank_stays_positive_for_its_logarithm():
+    builder = chef.Builder()
+    x = builder.input("x", "FLOAT32", [1, 40])
+    bank = np.maximum(np.random.default_rng(0).normal(size=(30, 40)), 0).astype(np.float32)
+    builder.output(builder.call("LOG", builder.call("FULLY_CONNECTED", x, bank, np.zeros(30, "f"))))
+    (y,) = run_litert(chef.to_bytes(shared(builder.model)), [np.ones((1, 40), np.float32)])
+    assert np.isfinite(y).all()
+
+
+@needs_corpus
+def test_signal_operators_keep_their_settings(runtime):
+    model = shared(chef.load(SHARED / "corpus/models/tflm/audio_preprocessor_int8.tflite"))
+    ((features,),) = runtime("tflm").run(model, [Call(seeded_inputs(model.graphs[0], 0))])
+    assert features.shape == (40,)

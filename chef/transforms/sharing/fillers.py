@@ -23,12 +23,10 @@ def filler_for(tensor: Tensor, need: Need) -> Tree:
         return {"tag": "constant", "arg": ["text"]}
     if tensor.type == "BOOL":
         return {"tag": "uniform", "arg": ["0", "1"]}
-    learned = need.role in (Role.WEIGHT, Role.BIAS)
-    extent = (-math.inf, math.inf) if learned else _extent(tensor)
     if limits := dtypes.integer_range(tensor.type):
-        low, high = _integers(tensor, need, extent, limits)
+        low, high = _integers(tensor, need, limits)
         return {"tag": "uniform", "arg": [str(int(low)), str(int(high))]}
-    return {"tag": "uniform", "arg": [f"{bound:.2g}" for bound in _floats(tensor, need, extent)]}
+    return {"tag": "uniform", "arg": [f"{bound:.2g}" for bound in _floats(tensor, need)]}
 
 
 def regular_sparsity(sparsity: Sparsity) -> Sparsity:
@@ -60,25 +58,28 @@ def _extent(tensor: Tensor) -> Range:
         return float(values.min()), float(values.max())
 
 
-def _floats(tensor: Tensor, need: Need, extent: Range) -> Range:
-    low, high = extent
-    # Formulas such as 1 - x rest on these; and a random exponent has no root of a negative base.
-    if low == high and abs(low) in (0, 1):
-        return low, high
-    if need.role is Role.SETTING:
-        return 1, 1
-    # Scales, epsilons and variances stay positive.
-    if low >= 0 or (need.domain and need.domain[0] >= 0):
-        return 0.5, 1
-    if high <= 0:
-        return -1, -0.5
-    # So that sums neither grow nor fade from layer to layer.
+def _floats(tensor: Tensor, need: Need) -> Range:
+    low, high = _extent(tensor)
     shape = [size for size in tensor.shape or () if size > 1]
     terms = math.prod(shape) // min(shape[:1] + shape[-1:], default=1) if len(shape) > 1 else 100
+    if need.role in (Role.WEIGHT, Role.BIAS):
+        if low >= 0:  # as in a filter bank, whose sums go into a logarithm
+            return 0.5 / terms, 1.5 / terms
+    # Formulas such as 1 - x rest on these; and a random exponent has no root of a negative base.
+    elif low == high and abs(low) in (0, 1):
+        return low, high
+    elif need.role is Role.SETTING:
+        return 1, 1
+    # Scales, epsilons and variances stay positive.
+    elif low >= 0 or (need.domain and need.domain[0] >= 0):
+        return 0.5, 1
+    elif high <= 0:
+        return -1, -0.5
+    # So that sums neither grow nor fade from layer to layer.
     return -math.sqrt(3 / terms), math.sqrt(3 / terms)
 
 
-def _integers(tensor: Tensor, need: Need, extent: Range, limits: Range) -> Range:
+def _integers(tensor: Tensor, need: Need, limits: Range) -> Range:
     if need.role is Role.INDEX and need.domain:
         return max(need.domain[0], 0), max(0, min(need.domain[1], limits[1]))
     zero = int(tensor.quant.zero_point[0]) if tensor.quant and tensor.quant.zero_point.size else 0
@@ -90,7 +91,7 @@ def _integers(tensor: Tensor, need: Need, extent: Range, limits: Range) -> Range
             reach = np.clip(_REACH * need.deviation / step, 1, reach) if step > 0 else reach
         reach = max(1, min(round(reach), zero - limits[0], limits[1] - zero))
         return max(limits[0], zero - reach), min(limits[1], zero + reach)
-    if extent == (zero, zero):
+    if (extent := _extent(tensor)) == (zero, zero):
         return extent
     reach = min(limits[1] - limits[0], 2**15) if tensor.scaling else _LARGEST_PLAIN_INTEGER
     if tensor.scaling and limits[1] > 2**16:
