@@ -148,3 +148,13 @@ def test_case_takes_the_last_branch_for_an_index_out_of_range(index):
     inputs = [np.int32(index), np.float32([-2, 3, 0.5])]
     (ours,) = chef.Interpreter(model).run(inputs)
     assert ours.tolist() == run_litert(chef.to_bytes(model), inputs)[0].tolist()
+
+
+def test_litert_adds_truth_values_as_bytes():
+    builder = chef.Builder()
+    window = [np.array([n], np.int64) for n in (2, 1, 1)]
+    x = builder.input("x", "BOOL", [2])
+    builder.output(builder.call("REDUCE_WINDOW", x, np.False_, *window, reduce_function="ADD"))
+    (theirs,) = run_litert(chef.to_bytes(builder.model), [np.ones(2, bool)])
+    assert theirs.view(np.uint8).tolist() == [2]
+    assert [finding.code for finding in chef.check(builder.model)] == ["runtime-misreads"]

@@ -140,6 +140,11 @@ def _padded_to_something(node: Node) -> Iterator[Objection]:
         yield refuses(node, "shape", f"needs a value left after padding, not {list(shape)}")
 
 
+def _truths_stay_truths(node: Node) -> Iterator[Objection]:
+    if node.input(0).type == "BOOL" and node.options.reduce_function == "ADD":
+        yield misreads(node, "adds BOOL as bytes, which later operators misread; ANY would fit")
+
+
 def _fill(dice: Random) -> Array:
     return np.array(dice.choice((0, 0, 1)), np.float32)
 
@@ -211,6 +216,7 @@ DEFINITIONS = [
             _LITERT_REDUCED,
             (
                 ranks(1, 6),
+                _truths_stay_truths,
                 *(input_types(n, what, "INT64") for n, what in _WINDOW_INPUTS.items()),
                 *(constant_input(n, what) for n, what in _WINDOW_INPUTS.items()),
             ),
