@@ -24,13 +24,12 @@ def stateful(type, inputs, output, states, **options):
 
 
 def assert_runs_agree(rng, runtime, model, runs=4):
+    chef.infer_shapes(model)
     graph, arithmetic = model.graphs[0], runtime.runtime.arithmetic
     sources = [graph.tensors[index] for index in graph.inputs]
     steps = [[random_values(rng, t.type, t.shape, 1.0) for t in sources] for _ in range(runs)]
     ours = chef.Interpreter(model, arithmetic=arithmetic)
     results = [ours.run(step) for step in steps]
-    for index, result in zip(graph.outputs, results[0]):
-        graph.tensors[index].shape = result.shape
     assert [f.message for f in chef.check(model, arithmetic) if f.severity == "error"] == []
     for got, expected in zip(results, runtime.run(model, [*map(Call, steps)]), strict=True):
         for a, b in zip(got, expected, strict=True):
