@@ -21,7 +21,7 @@ def comes_back(model, spelling, **style):
 
 def two_layers(name):
     builder = chef.Builder()
-    inner = builder.call("Relu", builder.input("x", "FLOAT32", [1, 4]), output=name)
+    inner = builder.call("Relu", builder.input("x", "FLOAT32", [-1, 4]), output=name)
     builder.output(builder.call("Tanh", inner, output="y"))
     return builder.model
 
@@ -55,9 +55,10 @@ def test_attributes_and_text_metadata_are_readable(spelling, values, tmp_path):
 
 def test_with_auto_shapes_the_input_is_one_edit():
     text = comes_back(two_layers("inner"), "yaml", auto_shapes=True)
-    assert text.count("[1, 4]") == 1
-    graph = chef.from_recipe(text.replace("[1, 4]", "[3, 5]")).graphs[0]
-    assert graph.tensor("y").shape == (3, 5)
+    assert text.count("4]") == 1
+    model = chef.from_recipe(text.replace("[1, 4]", "[3, 5]"))
+    result = model.graphs[0].tensor("y")
+    assert (result.shape, result.shape_signature, chef.check(model)) == ((3, 5), (-1, 5), [])
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

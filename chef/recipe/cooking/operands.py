@@ -66,6 +66,9 @@ class OperandCook:
                     tensor.quant = like.clone()
                 else:
                     tensor.quant = self._quantizations[key] = self._quantization(operand)
+            if "dynamic_axes" in operand:
+                field = "dynamic_axes"
+                tensor.shape_signature = _signature(tensor, operand[field])
             if "sparsity" in operand:
                 field = "sparsity"
                 tensor.sparsity = self._sparsity(operand[field])
@@ -228,6 +231,15 @@ class OperandCook:
         ]
         order, blocks = (tree.get(f, {}).get("dim", ()) for f in ("traversal_order", "block_map"))
         return Sparsity(order, blocks, levels)
+
+
+def _signature(tensor: Tensor, axes: tuple[int, ...]) -> tuple[int, ...] | None:
+    shape = tensor.shape or ()
+    if tensor.shape_signature:
+        raise ValueError("an operand takes dynamic_axes or shape_signature, not both")
+    if axes and max(axes) >= len(shape):
+        raise ValueError(f"the shape {list(shape)} has no axis {max(axes)}")
+    return tuple(-1 if axis in axes else n for axis, n in enumerate(shape)) if axes else None
 
 
 def _buffer(values: Array, tensor: Tensor) -> Buffer | None:

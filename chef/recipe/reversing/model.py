@@ -1,6 +1,6 @@
 """A Model to a recipe tree that says only what differs from the defaults."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from chef.model import (
@@ -116,7 +116,7 @@ class Reverser:
             if tensor.shape is not None:
                 tree["shape"] = {"dim": tensor.shape}
             if tensor.shape_signature:
-                tree["shape_signature"] = {"dim": tensor.shape_signature}
+                tree |= self._dynamic_sizes(tensor.shape or (), tensor.shape_signature)
         if tensor.buffer:
             tree |= self._data(tensor, label, graph)
         if tensor.quant is not None:
@@ -134,6 +134,14 @@ class Reverser:
         if tensor.has_rank:
             tree["has_rank"] = True
         return tree | _sorted(tensor.extra) if tensor.extra else tree
+
+    def _dynamic_sizes(self, shape: Sequence[int], signature: Sequence[int]) -> Tree:
+        """Where shapes follow from the inputs, an input's sizes must stand in one place."""
+        axes = [axis for axis, size in enumerate(signature) if size == -1]
+        same = [-1 if axis in axes else size for axis, size in enumerate(shape)] == [*signature]
+        if self._omitted.shapes and axes and same:
+            return {"dynamic_axes": axes}
+        return {"shape_signature": {"dim": signature}}
 
     def _data(self, tensor: Tensor, label: str, graph: int) -> Tree:
         assert tensor.buffer is not None

@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError, Message
 from chef.errors import ChefError, Finding, Path, quoted
 from chef.files import Bytes
 from chef.limits import MAX_ALIAS_GROWTH, MAX_DEPTH
-from chef.recipe import custom
-from chef.recipe.message import NESTING, ROOT, Tree, descriptors, enum_members, fields_of
+from chef.recipe.message import ROOT, Tree, descriptors, enum_members
+from chef.recipe.syntax.layout import occurrences
 from chef.values.scalars import Quoted, decode_text, encode_text
 
 
@@ -116,14 +116,8 @@ def as_message(tree: Tree) -> Any:
 
 def _fill(message: Any, tree: Tree, name: str) -> None:
     message.SetInParent()
-    fields = fields_of(name)
-    for key, value in tree.items():
-        if key == NESTING:
-            continue
-        field = fields[key]
-        if field.is_free:
-            value = custom.to_message(value)
-        items = value if field.repeated else [value]
+    for field, items in occurrences(tree, name):
+        key = field.name
         if field.kind == "message":
             for item in items:
                 inner = getattr(message, key)
@@ -138,7 +132,7 @@ def _fill(message: Any, tree: Tree, name: str) -> None:
         if field.repeated:
             getattr(message, key).extend(items)
         else:
-            setattr(message, key, bytes(value) if field.kind == "bytes" else items[0])
+            setattr(message, key, bytes(items[0]) if field.kind == "bytes" else items[0])
 
 
 def _error(file: str, path: Path, message: str) -> ChefError:

@@ -1,9 +1,12 @@
-"""What both printers share: line breaking, and a memory for the small messages that repeat."""
+"""What the printers share: a walk through a tree, line breaking, and a memory for repeats."""
 
 import functools
 import marshal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
+
+from chef.recipe import custom
+from chef.recipe.message import NESTING, Field, Tree, fields_of
 
 WIDTH = 100
 _LONGEST_REMEMBERED = 256
@@ -30,6 +33,16 @@ def remembered(spell: Callable[..., _Result]) -> Callable[..., _Result]:
         return results[0]
 
     return spelled
+
+
+def occurrences(tree: Tree, message: str) -> Iterator[tuple[Field, Sequence[Any]]]:
+    """Each field of a tree with its values, as protobuf has them."""
+    fields = fields_of(message)
+    for name, value in tree.items():
+        if name != NESTING:
+            field = fields[name]
+            plain: Any = custom.to_message(value) if field.is_free else value
+            yield field, plain if field.repeated else (plain,)
 
 
 def wrapped(words: Sequence[str], indent: str, separator: str) -> list[str]:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from chef.recipe import custom
-from chef.recipe.message import NESTING, ROOT, Field, Tree, fields_of
-from chef.recipe.syntax.layout import WIDTH, remembered, wrapped
+from chef.recipe.message import ROOT, Field, Tree
+from chef.recipe.syntax.layout import WIDTH, occurrences, remembered, wrapped
 from chef.values import scalars
 
 _BLOCKS = {ROOT, "Operand", "Operation", "Graph", "SignatureDef", "TensorSparsity"}
@@ -20,14 +19,8 @@ def print_text(tree: Tree, numbered: bool = False) -> str:
 
 
 def _lines(tree: Tree, message: str, indent: str, numbered: bool) -> Iterator[str]:
-    fields = fields_of(message)
-    for name, value in tree.items():
-        if name == NESTING:
-            continue
-        field = fields[name]
-        if field.is_free:
-            value = custom.to_message(value)
-        items = value if field.repeated else (value,)
+    for field, items in occurrences(tree, message):
+        name = field.name
         if field.kind == "message":
             for position, item in enumerate(items):
                 if field.type in _BLOCKS:
