@@ -7,6 +7,7 @@ import pytest
 
 import chef
 from chef.model import Options, Quantization, Tensor
+from chef.model.sparsity import sparsify
 from chef.ops.arithmetic import arithmetic_for
 from chef.runtimes.protocol import Call
 from chef.values.real_units import to_real, to_stored
@@ -153,6 +154,20 @@ def test_tflite_micro_ignores_an_output_size():
     assert chef.Interpreter(model).run(feeds)[0].shape == (1, 6, 6, 1)
     with pytest.raises(chef.ChefError, match="ignores the output size"):
         chef.Interpreter(model, arithmetic="tflm").run(feeds)
+
+
+@pytest.mark.parametrize(
+    ("operator", "name"), [("FULLY_CONNECTED", "tflm"), ("BATCH_MATMUL", "litert")]
+)
+def test_sparse_weights_that_a_runtime_reads_as_dense(runtime, operator, name):
+    dense, output = np.float32([[0, 2], [2, 1]]), Out("FLOAT32", None, (1, 2))
+    model, feeds = build(operator, [np.float32([[1, 0]]), Const(dense)], output)
+    tensor = model.graphs[0].tensors[1]
+    stored, tensor.sparsity = sparsify(dense)
+    tensor.data = stored
+    assert "runtime-misreads" in dict(findings(model, name))
+    assert chef.Interpreter(model, arithmetic="circle").run(feeds)[0].tolist() == [[0, 2]]
+    assert runtime(name).run(model, [Call(feeds)])[0][0][0, 0] == 2
 
 
 def test_dequantizing_floats_is_refused_but_runs():

@@ -273,6 +273,13 @@ def test_a_projection_may_be_no_wider_than_litert_s_buffer():
     assert codes("LSTM", 3) == codes(SEQUENCE, 19) == ["runtime-shape"]
 
 
+def test_tflite_micro_reads_hybrid_weights_as_floats():
+    model = lstm(seeded(), SEQUENCE, "FLOAT32", "INT8", *PLAIN, fused_activation_function="TANH")
+    chef.infer_shapes(model)
+    with pytest.raises(UnsupportedError, match="reads weights of INT8 as FLOAT32"):
+        chef.Interpreter(model, arithmetic="tflm")
+
+
 def test_a_state_that_is_no_variable_is_refused_by_runtimes_and_does_not_last():
     model = lstm(seeded(), SEQUENCE, "FLOAT32", "FLOAT32", *PLAIN)
     for state in (operand(model, 18), operand(model, 19)):

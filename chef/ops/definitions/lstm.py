@@ -39,7 +39,7 @@ from chef.ops.definitions._sequences import (
     typed,
     variables,
 )
-from chef.ops.definitions._simple import FLOAT
+from chef.ops.definitions._weighted_demands import dense_inputs
 from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, learned
@@ -90,7 +90,10 @@ def _litert(node: Node) -> Iterator[Objection]:
 
 def _micro(node: Node) -> Iterator[Objection]:
     in_floats = node.input(0).type == "FLOAT32"
-    yield from typed(node, dict.fromkeys(range(24), FLOAT) if in_floats else _types(node))
+    if in_floats and (matrix_type := node.input(_WIRING.from_input[-1]).type) != "FLOAT32":
+        yield misreads(node, f"reads weights of {matrix_type} as FLOAT32 beside a float input")
+    else:
+        yield from typed(node, _types(node))
     yield from variables(node, _WIRING.states)
     yield from state_shape(node, _WIRING.output_state)
     if len(node.inputs) != 24:
@@ -157,7 +160,7 @@ DEFINITIONS = [
         _OPERANDS,
         draw=ranked(3, 3)(lambda dice, x: _draw(dice, x, drawing.flags(dice, "time_major"))),
         litert=Support(("FLOAT32", "INT8"), [_litert]),
-        micro=Support(checks=[_micro]),
+        micro=Support(checks=[_micro, dense_inputs]),
         **_SHARED,
     ),
 ]
