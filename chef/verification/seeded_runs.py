@@ -12,6 +12,8 @@ from chef.runtimes.protocol import Call
 from chef.verification.rig import Reference
 from chef.verification.verdict import Results
 
+_ATTEMPTS = 6
+
 
 class SeededRuns:
     """`calls` are all that there are inputs for. `outputs` are those of the `runnable` ones."""
@@ -22,6 +24,7 @@ class SeededRuns:
         self.runnable: list[Call] = []
         self.outputs: Results = []
         self._why_not: dict[int, str] = {}
+        self._is_unsupported = False
         if not model.graphs:
             self._why_not[0] = "the model has no graph"
             return
@@ -31,6 +34,13 @@ class SeededRuns:
             self._why_not = dict.fromkeys(entries(model), cause)
             return
         self._run_what_is_left()
+        # No range rules out every bad value, such as one that rounds to a divisor of zero.
+        for attempt in range(1, _ATTEMPTS):
+            if self.runnable or self._is_unsupported:
+                break
+            self.calls, self._why_not = [], {}
+            self._make_calls(attempt)
+            self._run_what_is_left()
         if not self.runnable and len(graphs := {call.graph for call in self.calls}) > 1:
             # Find out which signatures are to blame, and run the others.
             for number in graphs:
@@ -47,12 +57,13 @@ class SeededRuns:
         names |= {entry.graph: f"signature {quoted(entry.key)}" for entry in self.model.signatures}
         return "; ".join(f"{names[number]}: {cause}" for number, cause in self._why_not.items())
 
-    def _make_calls(self) -> None:
+    def _make_calls(self, attempt: int = 0) -> None:
         seed, limit = self._reference.seed, self._reference.max_bytes
         for step in range(STEPS if has_state(self.model) else 1):
             for number in entries(self.model):
                 # The very first inputs are those of `run`.
                 key = f"{seed}/{number}/{step}" if number or step else seed
+                key = f"{key}/again {attempt}" if attempt else key
                 with self._excusing([number]):
                     graph = self.model.graphs[number]
                     inputs = seeded_inputs(graph, key, limit, model=self.model)
@@ -70,5 +81,6 @@ class SeededRuns:
         except LimitError:
             raise
         except ChefError as error:
-            cause = "cannot run " * isinstance(error, UnsupportedError) + error.cause()
+            self._is_unsupported = isinstance(error, UnsupportedError)
+            cause = "cannot run " * self._is_unsupported + error.cause()
             self._why_not |= dict.fromkeys(graphs, cause)

@@ -123,8 +123,9 @@ class _Trial:
         self._runs = SeededRuns(model, reference, self.findings)
 
     def steps(self, rig: Rig | None) -> Iterator[Step]:
-        for spelling, name in _SPELLINGS.items():
-            yield self._round_trip(spelling, name)
+        with storage.bulk_work("the round trip"):
+            trips = [self._round_trip(spelling, name) for spelling, name in _SPELLINGS.items()]
+        yield from trips
         yield Step("interpreter", *self._run_rebuilt())
         if rig is not None:
             rebuilt = next(reversed(self._rebuilt.values()), None)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import chef
+from chef.interpreter.inputs import seeded_inputs
 from chef.ops import registry
 from tests.runtimes.test_adapters import COUNTER
 from tests.support import SHARED, needs_corpus
@@ -91,3 +92,14 @@ def test_values_that_the_default_kernels_round_otherwise_are_shown(runtime, monk
 def test_a_hybrid_transformer_passes(name, runtime):
     path = SHARED / "corpus/modern/bert_dyn2.tflite"
     assert chef.verify(path, against=runtime(name), strict=True)
+
+
+def test_inputs_that_happen_to_be_invalid_are_drawn_again():
+    model = chef.from_recipe(
+        "operand: [{name: a, type: BOOL, shape: [1]}, {name: d, type: INT32, shape: [1]},\n"
+        "  {name: one, type: INT32, data: [1]}]\ninput: a\noutput: y\noperation:\n"
+        "- {type: Cast, input: a, output: d}\n- {type: Sub, input: [one, d], output: e}\n"
+        "- {type: Div, input: [one, e], output: y}"
+    )
+    first_draws = [seeded_inputs(model.graphs[0], seed)[0][0] for seed in range(6)]
+    assert any(first_draws) and all(chef.verify(model, seed=s, strict=True) for s in range(6))
