@@ -190,6 +190,8 @@ class _Binder:
 def _parsed_list(value: Any, parse: _Parse) -> tuple[Any, ...]:
     if type(value) is not list:
         value = [value]
+    if parse is str and {*map(type, value)} == {str}:
+        return tuple(value)
     parsed: list[Any] = []
     try:
         for item in value:

@@ -45,8 +45,9 @@ def plain(original: Model, stand_ins: Mapping[int, Tree]) -> Plain:
                     kept[id(tensor.buffer)] = filler
                 else:
                     _draw(tensor, filler)
+        tensors = dict(enumerate(graph.tensors))
         for operator in graph.operators:
-            removed += _operator_parts(operator, graph)
+            removed += _operator_parts(operator, tensors)
     removed += _lower_versions(model)
     return Plain(model, kept, [f"left out {what}" for what in dict.fromkeys(removed)])
 
@@ -104,9 +105,8 @@ def _draw(tensor: Tensor, filler: Tree) -> None:
     tensor.buffer = Buffer(dtypes.encode(values, tensor.type))
 
 
-def _operator_parts(operator: Operator, graph: Graph) -> Iterator[str]:
+def _operator_parts(operator: Operator, tensors: Mapping[int, Tensor]) -> Iterator[str]:
     yield from _hints(operator)
-    tensors = dict(enumerate(graph.tensors))
     inner = [tensors.get(index) for index in operator.intermediates]
     if inner and not any(tensor and tensor.scaling for tensor in inner):
         operator.intermediates = ()

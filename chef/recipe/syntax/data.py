@@ -48,11 +48,13 @@ class Unfolder:
         self._count += 1
         if value is None:
             return None
-        if isinstance(value, str | bytes | os.PathLike):
-            return Quoted(decode_text(value) if isinstance(value, bytes) else os.fspath(value))
-        if isinstance(value, int | float | complex):
+        if isinstance(value, str):
+            return Quoted(value)
+        if isinstance(value, (int, float, complex)):
             return _number(value)
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, bytes):
+            return Quoted(decode_text(value))
+        if isinstance(value, (np.ndarray, np.generic)):
             return self.value(value.tolist(), path)
         if len(path) > MAX_DEPTH:
             raise _error(self._file, path[:4], f"values nest more than {MAX_DEPTH} deep")
@@ -70,6 +72,8 @@ class Unfolder:
     def _container(self, value: Any, path: Path) -> Any:
         if isinstance(value, Message):
             return self._message(value, path)
+        if isinstance(value, os.PathLike):
+            return Quoted(os.fsdecode(value))
         if isinstance(value, Mapping):
             return {str(key): self.value(inner, (*path, str(key))) for key, inner in value.items()}
         if isinstance(value, Sequence):
@@ -90,7 +94,7 @@ class Unfolder:
                     members[number].name if number in members else number for number in numbers
                 ]
                 value = names[0] if isinstance(value, int) else names
-            elif not isinstance(value, Message | str | bytes | int | float):
+            elif not isinstance(value, (str, int, float, bytes, Message)):
                 value = list(value)
             fields[field.name] = self.value(value, (*path, field.name))
         return fields

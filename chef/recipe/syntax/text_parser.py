@@ -18,12 +18,12 @@ from chef.values.scalars import decode_text, encode_text
 
 # A message of plain words on one line, such as a shape, is one token: large recipes repeat them.
 _TOKEN = re.compile(
-    r"""[\w.+-]+
+    r"""( [\w.+-]+
         | "[^"\\\n]*(?:\\.[^"\\\n]*)*"?
         | \{ [\w .:+-]{0,300} \}
         | '[^'\\\n]*(?:\\.[^'\\\n]*)*'?
         | \#.*
-        | [^\s:;]""",
+        | [^\s:;] ) [\s:;]*""",
     re.VERBOSE,
 )
 _ESCAPE = re.compile(

@@ -237,7 +237,10 @@ class _Parser:
             if kind is ScalarEvent and not (event.style or event.anchor or event.tag):
                 items.append(None if (value := event.value) in _NULLS else value)
                 continue
-            items.append(self._node(event, depth))
+            bare = (
+                kind is MappingStartEvent and not (event.anchor or event.tag) and depth < MAX_DEPTH
+            )
+            items.append(self._mapping(depth + 1) if bare else self._node(event, depth))
             if spans is not None and kind is MappingStartEvent and len(spans) + 1 == len(items):
                 spans.append((event.start_mark, self._last_end.end_mark.index))
         return items
