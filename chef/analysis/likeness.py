@@ -1,5 +1,6 @@
 """Which operators of a graph no definition can tell apart, so that work on one serves all."""
 
+import marshal
 from collections.abc import Hashable
 
 from chef.model import Graph, Operator, Tensor
@@ -26,8 +27,11 @@ class Likeness:
         if operator.intermediates or operator.second_options or operator.extra:
             return operator
         options, kind = operator.options, self._kinds.__getitem__
-        # As text, since 0.0 equals -0.0.
-        stated = options and (options.table, repr(vars(options)))
+        try:
+            # As bytes, since 0.0 equals -0.0.
+            stated = options and (options.table, marshal.dumps(options.__dict__, 2))
+        except ValueError:
+            return operator
         operands = len(operator.inputs), *map(kind, operator.inputs), *map(kind, operator.outputs)
         code = operator.type, operator.version, operator.custom_code, operator.custom_options
         return code, stated, operands
