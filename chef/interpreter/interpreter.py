@@ -13,6 +13,7 @@ from chef.errors import ChefError, printable, quoted
 from chef.interpreter.entry import Entry
 from chef.interpreter.faults import invalid, located, refusal
 from chef.interpreter.program import Program
+from chef.kernels.bands import with_small_buffer
 from chef.kernels.threads import usable_cores
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Graph, Model, Signature
@@ -25,6 +26,7 @@ Inputs = Sequence[Any] | Mapping[str, Any]
 
 # Copying less than this costs no more than finding out whether it must be copied.
 _ALWAYS_COPIED = 1 << 15
+_WORK_WORTH_A_SMALL_BUFFER = 64
 
 
 def unsupported(model: Model) -> list[str]:
@@ -129,8 +131,11 @@ class Interpreter:
         session = self._session
         if session.called:
             session.iterations, session.called = 0, set()
+        run = entry.program.run
         with np.errstate(all="ignore"):
-            values = entry.program.run(arguments, session.fixed_bytes, keep=keep)
+            if entry.program.work >= _WORK_WORTH_A_SMALL_BUFFER:
+                run = with_small_buffer(run)
+            values = run(arguments, session.fixed_bytes, keep)
         owners: set[int] = set()
         return [_unshared(values[index], owners) for index in wanted]
 

@@ -67,9 +67,8 @@ class Program:
         self._prepared: dict[Hashable, Step] = {}
         # Tensors whose shape may change while the graph's inputs keep theirs.
         self._from_state: set[int] = set()
-        # How the last run began, if it ended well; and the work of its steps.
+        # How the last run began, if it ended well.
         self._last_start: object = None
-        self._work = 0
         self.unranked = unranked_inputs(model, number)
         for index in graph.inputs:
             is_open = index in self.unranked or -1 in accepted_shape(graph.tensors[index])
@@ -81,6 +80,7 @@ class Program:
         for index in graph.outputs:
             self._require_source(index, ("outputs",), "a graph output")
         self._plan_frees()
+        self.work = self._planned_work()
         self.reset()
 
     def reset(self) -> None:
@@ -92,14 +92,14 @@ class Program:
         values = self.run(inputs, held)
         session.held_bytes = held
         if self._number in session.called:
-            session.iterations += max(_LEAST_CALL, self._work / _STEPS_AN_ITERATION)
+            session.iterations += max(_LEAST_CALL, self.work / _STEPS_AN_ITERATION)
             if session.iterations > (limit := self._settings.max_iterations):
                 problem = f"loops and calls still run at the limit of {limit:,} iterations"
                 raise LimitError(f"{problem} (max_iterations)", "iteration-limit")
         session.called.add(self._number)
         return [values[index] for index in self.graph.outputs]
 
-    def run(self, inputs: Sequence[Array], held: int, *, keep: bool = False) -> list[Any]:
+    def run(self, inputs: Sequence[Array], held: int, keep: bool = False) -> list[Any]:
         """Every tensor's value by index; unless `keep`, only the outputs are sure to be there."""
         values: list[Any] = self._fixed.copy()
         for index, value in self._variables.items():
@@ -131,11 +131,14 @@ class Program:
         except KERNEL_ERRORS as error:
             raise step.failure(error) from error
         if changed:
-            self._work = sum([step.plan.work for step in self._steps if step.plan])
+            self.work = self._planned_work()
         self._last_start = start
         for index in self._variables:
             self._variables[index] = frozen(values[index].copy())
         return values
+
+    def _planned_work(self) -> int:
+        return sum([step.plan.work for step in self._steps if step.plan])
 
     def _declare(self, index: int, *, sure: bool) -> None:
         shape = self.graph.tensors[index].shape or ()

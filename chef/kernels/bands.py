@@ -2,10 +2,26 @@
 
 import math
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from chef.arrays import Array, DType, Shape
+
+_Result = TypeVar("_Result")
+
+
+def with_small_buffer(call: Callable[..., _Result], items: int = 1024) -> Callable[..., _Result]:
+    """A ufunc copies runs that are shorter than NumPy's buffer, which by default is long."""
+
+    def unbuffered(*arguments: Any) -> _Result:
+        before = np.setbufsize(items)
+        try:
+            return call(*arguments)
+        finally:
+            np.setbufsize(before)
+
+    return unbuffered
 
 
 def in_bands(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.bands import with_small_buffer
 from chef.kernels.tiled.views import FIRST_SLOT, LONG_RUN_BYTES, View, bits_dtype, merged
 
 _CACHE_LINE = 64
@@ -20,7 +21,6 @@ _MOST_KEPT_BYTES = 8 << 20
 _WIDEST_INLINE_ITEM = 8
 _INLINE_MOVES_A_CALL = 5
 _FEW_RUNS = 256
-# A ufunc copies runs that are shorter than NumPy's buffer, which holds 8,192 items by default.
 _BUFFER_ITEMS = LONG_RUN_BYTES // 4
 _ITEMS_WORTH_A_BUFFER_CHANGE = 1 << 14
 
@@ -120,14 +120,10 @@ class Tape:
 
     def play(self, arrays: Sequence[Array], origins: Sequence[int]) -> None:
         """`origins` are the bytes by which this tile's views of each array are moved."""
-        if not self._wants_small_buffer:
+        if self._wants_small_buffer:
+            with_small_buffer(self._play, _BUFFER_ITEMS)(arrays, origins)
+        else:
             self._play(arrays, origins)
-            return
-        items = np.setbufsize(_BUFFER_ITEMS)
-        try:
-            self._play(arrays, origins)
-        finally:
-            np.setbufsize(items)
 
     def _play(self, arrays: Sequence[Array], origins: Sequence[int]) -> None:
         late, steps = _workspace.bound.get(self) or self._bind()
