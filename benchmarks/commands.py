@@ -41,10 +41,33 @@ JOBS = {
         MODEL,
         "chef.extract(m, ops=slice(0, None))",
     ),
+    "edit": ("edit {0}.tflite -o out/m.tflite --batch 2", MODEL, "chef.edit(m, batch=2)"),
     "fixtures": (
         "fixtures {0}.tflite -o out/f",
         f"{MODEL}; from chef.fixtures.layers import Sampling, layer_cases",
         "chef.make_fixtures(layer_cases(m, Sampling()), f'out/{{time.time()}}')",
+    ),
+}
+
+
+# On one network. `true` says that the fault is always there, so `reduce` goes all the way.
+TESTING = {
+    "test, by layer": ("test {0}.tflite --on litert", MODEL, "chef.test(m, 'litert')"),
+    "compare": ("compare {0}.tflite --on litert", MODEL, "chef.compare(m, on='litert')"),
+    "reduce": (
+        "reduce {0}.tflite --while true -o out/bug.yaml",
+        MODEL,
+        "chef.reduce(m, while_='true')",
+    ),
+    "test builtin:int8": (
+        "test builtin:int8 --on litert",
+        "",
+        "chef.test('builtin:int8', 'litert')",
+    ),
+    "fixtures builtin:int8": (
+        "fixtures builtin:int8 -o out/f",
+        "",
+        "chef.make_fixtures(chef.load_suite('builtin:int8').cases, f'out/{{time.time()}}')",
     ),
 }
 
@@ -56,7 +79,7 @@ def prepare(name: str, source: object) -> str:
 
 
 def command(job: str, name: str) -> list[object]:
-    return [TFLCHEF, *JOBS[job][0].format(name).split()]
+    return [TFLCHEF, *(JOBS | TESTING)[job][0].format(name).split()]
 
 
 def table(*headings: str) -> None:
@@ -73,9 +96,17 @@ def every(arguments: argparse.Namespace) -> None:
     """Each command as a process, then its library call, on four kinds of input."""
     sources = {"tiny": workloads.RECIPES / "max_pool.yaml", "256MiB": "dense:8192"}
     sources |= {"chain": "chain:20000"} | {path.stem: path for path in arguments.network[:1]}
-    names = [prepare(name, source) for name, source in sources.items()]
+    both_ways(JOBS, [prepare(name, source) for name, source in sources.items()])
+
+
+def testing(arguments: argparse.Namespace) -> None:
+    """The commands that run LiteRT, and the largest ready suite."""
+    both_ways(TESTING, [prepare(path.stem, path) for path in arguments.network[:1]])
+
+
+def both_ways(jobs: dict[str, tuple[str, str, str]], names: list[str]) -> None:
     table("Job", *names)
-    for job, (_, setup, call) in JOBS.items():
+    for job, (_, setup, call) in jobs.items():
         cells = []
         for name in names:
             (cost,) = measure(command(job, name), runs=3)
@@ -201,7 +232,7 @@ def huge(_: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (peers, every, scaling, huge)}
+    sections = {section.__name__: section for section in (peers, every, testing, scaling, huge)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"{', '.join(sections)}; by default all")
 
