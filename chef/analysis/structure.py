@@ -38,34 +38,40 @@ def flow_findings(model: Model, number: int, lookup: Lookup = definition_of) -> 
 
 def call_findings(model: Model, roots: Iterable[int]) -> tuple[list[int], list[Finding]]:
     """The graphs that these lead to, themselves included; and the calls that cannot be made."""
-    heights: dict[int, int] = {}
-    findings: list[Finding] = []
+    calls = _Calls(model)
+    for root in roots:
+        if root not in calls.heights:
+            calls.visit(root, ())
+    return sorted(calls.heights), calls.findings
 
-    def visit(number: int, callers: tuple[int, ...]) -> None:
-        height = 0
-        for position, operator in enumerate(model.graphs[number].operators):
+
+class _Calls:
+    def __init__(self, model: Model) -> None:
+        self._graphs = model.graphs
+        # For each graph, the longest chain of calls that starts there.
+        self.heights: dict[int, int] = {}
+        self.findings: list[Finding] = []
+
+    def visit(self, number: int, callers: tuple[int, ...]) -> None:
+        height, heights, count = 0, self.heights, len(self._graphs)
+        for position, operator in enumerate(self._graphs[number].operators):
             for callee in operator.called_graphs():
                 code = "invalid-operator"
-                if not 0 <= callee < len(model.graphs):
-                    code, fault = "index-out-of-range", f"but there are {len(model.graphs)}"
+                if not 0 <= callee < count:
+                    code, fault = "index-out-of-range", f"but there are {count}"
                 elif callee == number or callee in callers:
                     fault = "which leads back here: recursion"
                 elif len(callers) + heights.get(callee, 0) >= MAX_CALL_DEPTH:
                     fault = f"nesting over {MAX_CALL_DEPTH} calls"
                 else:
                     if callee not in heights:
-                        visit(callee, (*callers, number))
+                        self.visit(callee, (*callers, number))
                     height = max(height, heights[callee] + 1)
                     continue
                 path = ("graphs", number, "operators", position)
                 message = f"{operator.label}: calls graph {callee}, {fault}"
-                findings.append(Finding("error", code, message, path))
+                self.findings.append(Finding("error", code, message, path))
         heights[number] = height
-
-    for root in roots:
-        if root not in heights:
-            visit(root, ())
-    return sorted(heights), findings
 
 
 class _Flow:
