@@ -92,6 +92,7 @@ def verify(
             runtime.warm_up()
             arithmetic = arithmetic or runtime.runtime.arithmetic
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        stack.enter_context(storage.bulk_work("the model"))
         given = isinstance(model, Model)
         original = (
             model if given else storage.load(model, mapped=True, seed=seed, max_bytes=max_bytes)
@@ -118,14 +119,12 @@ class _Trial:
             with files.mapping():
                 self._known[digest([files.read(file)])] = model, []
         self._rebuilt: dict[str, Model] = {}
-        with storage.bulk_work("the check"):
-            self.findings = findings_of(model, reference.arithmetic)
+        self.findings = findings_of(model, reference.arithmetic)
         self._runs = SeededRuns(model, reference, self.findings)
 
     def steps(self, rig: Rig | None) -> Iterator[Step]:
-        with storage.bulk_work("the round trip"):
-            trips = [self._round_trip(spelling, name) for spelling, name in _SPELLINGS.items()]
-        yield from trips
+        for spelling, name in _SPELLINGS.items():
+            yield self._round_trip(spelling, name)
         yield Step("interpreter", *self._run_rebuilt())
         if rig is not None:
             rebuilt = next(reversed(self._rebuilt.values()), None)
