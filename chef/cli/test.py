@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 import time
@@ -66,6 +67,8 @@ def test(
     SUITE is a file, or one of builtin:pools, int8, int16, float, operators and graphs. The status
     is 1 if a case fails or crashes that is not a known one, or if none passes.
     """
+    if junit and write_known and os.path.abspath(junit) == os.path.abspath(write_known):
+        raise click.UsageError("--junit and --write-known need a file each")
     from chef.verification.rig import Reference, Terms, rigged
     from chef.verification.testing.names import Names, chosen
     from chef.verification.testing.run import TIME_LIMIT, tested

@@ -86,11 +86,15 @@ class Mismatch(NamedTuple):
     place: tuple[int, ...] = ()
     distance: float = 0
 
+    @property
+    def extent(self) -> str:
+        return _steps(self.distance) if type(self.got) is int else f"{self.distance:.3g}"
+
     def __str__(self) -> str:
         if self.kind != "values":
             return f"its {self.kind} is {self.got}, not {self.expected}"
-        extent = _steps(self.distance) if type(self.got) is int else f"{self.distance:.3g}"
-        by = f", by at most {extent}" * (isinstance(self.got, int | float | complex))
+        is_measured = isinstance(self.got, int | float | complex) and self.distance < math.inf
+        by = f", by at most {self.extent}" * is_measured
         worst = f"{list(self.place)} is {_shown(self.got)}, not {_shown(self.expected)}"
         return f"{self.outside:,} of {self.size:,} values differ{by}: {worst}"
 
@@ -235,6 +239,8 @@ def _widened(values: Array) -> Array:
 
 
 def _type_name(values: Array) -> str:
+    if values.dtype == object and values.size and not isinstance(values.flat[0], bytes | str):
+        return type(values.flat[0]).__name__
     return "string" if values.dtype.kind in "OSU" else values.dtype.name
 
 

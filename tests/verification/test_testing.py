@@ -36,6 +36,21 @@ def load(content):
     run = chef.Interpreter(model).run
     return lambda inputs: [y ^ 2 if case[:2] == ("AVE", 2) else y for y in run(inputs)]
 
+loaded = []
+
+def leaky(content):
+    loaded.append(content)
+    run = chef.Interpreter(chef.load(content)).run
+    return lambda inputs: [y ^ (len(loaded) == 2) for y in run(inputs)]
+
+def spoiling(content):
+    loaded.append(chef.load(content).graphs[0].operators[0].options.filter_width)
+    run = chef.Interpreter(chef.load(content)).run
+    return lambda inputs: [y ^ (2 in loaded) for y in run(inputs)]
+
+def none(content):
+    return lambda inputs: [None]
+
 def nothing(content):
     raise NotImplementedError
 """
@@ -110,3 +125,23 @@ def test_a_folder_against_dumps(tflchef):
     assert chef.test("fx", "dumps:fx").counts["passed"] == 2
     next(Path("fx").rglob("output0.bin")).write_bytes(bytes(25))
     assert chef.test("fx", "dumps:fx").counts["failed"] == 1
+
+
+def test_a_wrong_result_fails_even_if_a_new_process_gets_it_right():
+    report = chef.test("suite.yaml", "python:mine:leaky", cases="pool-Max*-1-?-*")
+    assert [case.status for case in report.cases] == ["passed", "failed"]
+    assert "a new process gets it right" in report.cases[1].detail
+
+
+def test_a_failure_does_not_spoil_the_cases_after_it():
+    report = chef.test("suite.yaml", "python:mine:spoiling", cases="pool-Max*-[123]-1-*")
+    assert [case.status for case in report.cases] == ["passed", "failed", "passed"]
+
+
+def test_an_output_that_is_no_array_is_named_by_its_type():
+    case = chef.test("suite.yaml", "python:mine:none", cases="pool-Max*-1-1-*").cases[0]
+    assert case.detail.endswith("its type is NoneType, not int8")
+
+
+def test_two_reports_cannot_share_a_file(tflchef):
+    assert tflchef(*COMMAND, "--junit", "a", "--write-known", "./a").exit_code == 2

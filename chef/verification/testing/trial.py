@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from chef.errors import ChefError
@@ -79,24 +79,33 @@ def _result(rig: Rig, case: Case) -> Result:
     for sample in case.samples():
         steps = followed(sample, rig.runtime.runtime)
         judge = functools.partial(_failure, rig, case, sample, steps or sample.steps[:1])
-        is_used, failure = rig.runtime.is_used, judge()
-        if failure and failure.kind == "failed" and is_used:
-            # A kernel that writes out of bounds can spoil the results of the cases after it.
-            rig.runtime.restart()
-            failure = judge()
-        if failure:
-            return result._replace(
+        if failure := _repeated(rig, judge):
+            result = result._replace(
                 status=_STATUSES[failure.kind],
                 detail=failure.detail,
                 operator=alone or _blamed(rig, case, sample, failure),
                 sample=sample.name,
                 mismatch=failure.mismatch,
             )
+            if failure.kind == "failed" and rig.runtime.is_used:
+                # A kernel that writes out of bounds can spoil the results of the cases after it.
+                rig.runtime.restart()
+            return result
         if len(steps) < len(sample.steps):
             result = result._replace(
                 detail=f"it can take {len(steps)} of {len(sample.steps)} steps"
             )
     return result
+
+
+def _repeated(rig: Rig, judge: Callable[[], Failure | None]) -> Failure | None:
+    """A wrong result counts even if a new process does not repeat it, but then says so."""
+    is_used, failure = rig.runtime.is_used, judge()
+    if not (failure and failure.kind == "failed" and is_used):
+        return failure
+    rig.runtime.restart()
+    hint = "a new process gets it right, so this is chance or left over from an earlier model"
+    return judge() or failure._replace(detail=f"{failure.detail}; {hint}")
 
 
 def _failure(rig: Rig, case: Case, sample: Sample, steps: Sequence[Step]) -> Failure | None:
