@@ -7,7 +7,6 @@ import click
 
 from chef.cli import common, runtime_options
 from chef.cli.common import FILE, Command, Loader
-from chef.cli.run import iterations_option
 
 
 @click.command(
@@ -16,12 +15,7 @@ from chef.cli.run import iterations_option
 @click.argument("file", type=FILE)
 @click.argument("other", metavar="[FILE]", required=False, type=FILE)
 @runtime_options.on_option()
-@common.inputs_option
-@runtime_options.signature_option
-@runtime_options.arithmetic_option
-@runtime_options.tolerance_options
-@runtime_options.timeout_option(runtime_options.ADAPTIVE)
-@iterations_option
+@runtime_options.search_options
 @common.json_option
 @common.reads_files
 def compare(file: str, other: str | None, as_json: bool, load: Loader, **choices: Any) -> None:

@@ -13,7 +13,6 @@ import click
 from chef.cli import common, runtime_options
 from chef.cli import fixtures as case_options
 from chef.cli.common import FILE, Command, Loader
-from chef.cli.run import iterations_option
 from chef.cli.test import case_option
 from chef.errors import printable
 
@@ -36,12 +35,7 @@ _CLEAR_LINE = "\r\033[K"
     metavar="COMMAND",
     help="In place of --on: a command that ends with status 0 while the fault is there.",
 )
-@common.inputs_option
-@runtime_options.signature_option
-@runtime_options.arithmetic_option
-@runtime_options.tolerance_options
-@runtime_options.timeout_option(runtime_options.ADAPTIVE)
-@iterations_option
+@runtime_options.search_options
 @case_option
 @case_options.allow_option
 @case_options.samples_option

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from chef.cli.run import ARITHMETIC
+from chef.cli.common import inputs_option
+from chef.cli.run import ARITHMETIC, iterations_option
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -14,13 +15,8 @@ RUNTIMES = (
     "dumps:FOLDER"
 )
 
-ADAPTIVE = "10, plus 50 times our own time"
-
 arithmetic_option = click.option(
     "--arithmetic", type=ARITHMETIC, help="Whose results to expect.  [default: the runtime's own]"
-)
-signature_option = click.option(
-    "--signature", metavar="KEY", help="[default: the first that fails; with -i, the first graph]"
 )
 
 
@@ -44,4 +40,19 @@ def tolerance_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ("--steps", click.IntRange(0), "Tolerance for integers."),
     ):
         command = click.option(flag, type=type, metavar="N", help=text)(command)
+    return command
+
+
+def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """How the commands that search one model for a fault run and judge it."""
+    default = "[default: the first that fails; with -i, the first graph]"
+    for option in (
+        iterations_option,
+        timeout_option("10, plus 50 times our own time"),
+        tolerance_options,
+        arithmetic_option,
+        click.option("--signature", metavar="KEY", help=default),
+        inputs_option,
+    ):
+        command = option(command)
     return command

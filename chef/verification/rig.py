@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -75,6 +75,25 @@ class Terms:
         if self.atol is not None or self.rtol is not None:
             default = Tolerance(default.steps, self.atol or 0.0, self.rtol or 0.0)
         return default if self.steps is None else dataclasses.replace(default, steps=self.steps)
+
+
+class Choices(TypedDict, total=False):
+    """The keywords that say how our interpreter runs, and which tolerances hold."""
+
+    seed: int
+    arithmetic: str | None
+    max_bytes: int
+    max_iterations: int
+    steps: int | None
+    atol: float | None
+    rtol: float | None
+
+
+def reference_and_terms(
+    steps: int | None = None, atol: float | None = None, rtol: float | None = None, **ours: Any
+) -> tuple[Reference, Terms]:
+    """From Choices."""
+    return Reference(**ours), Terms(steps, atol, rtol)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from chef.runtimes.protocol import Call
 from chef.verification.parts import as_first_graph
 from chef.verification.rig import Rig, has_chance
 from chef.verification.seeded_runs import SeededRuns
-from chef.verification.verdict import allowances, explained, first_difference
+from chef.verification.verdict import allowances, differences, explained, first_difference
 
 Verdict = tuple[bool, str]
 """Whether the runtime agrees, and in what sense."""
@@ -59,19 +59,21 @@ class SecondOpinion:
         if first or len(calls) < len(self._runs.runnable):
             ours = rig.reference.outputs(model, calls)
         theirs = rig.run(self._path_of(model), calls, ours)
-        inexact = first_difference(model, calls, ours, theirs)
-        if inexact is None:
+        inexact = [found.mismatch for found in differences(model, calls, ours, theirs)]
+        if not inexact:
             return True, "its outputs equal ours"
+        worst = max(inexact, key=operator.attrgetter("distance"))
+        largest = f"the largest difference is {worst.extent}"
         allowed = allowances(rig, model, calls)
         difference = first_difference(model, calls, ours, theirs, allowed)
         if difference is None:
             widest = functools.reduce(operator.or_, (t for each in allowed.values() for t in each))
-            return True, f"its outputs match ours {widest}; {inexact}"
+            return True, f"its outputs match ours {widest}; {largest}"
         if failure := explained(rig, model, calls, theirs, difference):
             return False, failure.detail
         if has_chance(model):
             return True, "each operator agrees, but random values without a seed were not compared"
-        return True, f"each operator agrees on the runtime's own inputs, though {difference}"
+        return True, f"each operator agrees on the runtime's own inputs; in the outputs, {largest}"
 
     def _with_itself(self, first: int, calls: list[Call]) -> Verdict:
         """Without kernels of our own, a runtime can still say whether the rebuilt model behaves."""

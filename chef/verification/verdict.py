@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from chef.analysis.structure import tensor_name
@@ -56,6 +56,23 @@ class Difference(NamedTuple):
         return f"{self.where}: {self.mismatch}"
 
 
+def differences(
+    model: Model,
+    calls: Sequence[Call],
+    expected: Results,
+    got: Results,
+    allowed: dict[int, list[Tolerance]] | None = None,
+) -> Iterator[Difference]:
+    """`allowed` has the tolerances of each graph's outputs; without it they must be equal."""
+    for step, call in enumerate(calls):
+        graph = model.graphs[call.graph]
+        for position, index in enumerate(graph.outputs):
+            tolerance = allowed[call.graph][position] if allowed else EXACT
+            if found := mismatch(expected[step][position], got[step][position], tolerance):
+                where = f"{_when(model, calls, step)}output {tensor_name(graph, index)}"
+                yield Difference(where, found)
+
+
 def first_difference(
     model: Model,
     calls: Sequence[Call],
@@ -63,16 +80,7 @@ def first_difference(
     got: Results,
     allowed: dict[int, list[Tolerance]] | None = None,
 ) -> Difference | None:
-    """`allowed` has the tolerances of each graph's outputs; without it they must be equal."""
-    for step, call in enumerate(calls):
-        graph = model.graphs[call.graph]
-        for position, index in enumerate(graph.outputs):
-            tolerance = allowed[call.graph][position] if allowed else EXACT
-            if found := mismatch(expected[step][position], got[step][position], tolerance):
-                return Difference(
-                    f"{_when(model, calls, step)}output {tensor_name(graph, index)}", found
-                )
-    return None
+    return next(differences(model, calls, expected, got, allowed), None)
 
 
 def allowances(rig: Rig, model: Model, calls: Sequence[Call]) -> dict[int, list[Tolerance]]:
@@ -123,7 +131,8 @@ def concluded(
     alike = [found for found in departures if kind in ("values", found.mismatch.kind)]
     for first in (alike or departures)[:1]:
         detail = f"{_when(model, calls, first.step)}{first.described(model)}"
-        if difference and difference.mismatch != first.mismatch:
+        # As text, since a NaN equals nothing.
+        if difference and str(difference.mismatch) != str(first.mismatch):
             detail = f"{difference}; first at {detail}"
         return Failure.wrong(detail, first.mismatch, first)
     if difference is None or inspection.met_chance:

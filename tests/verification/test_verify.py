@@ -67,6 +67,22 @@ def test_a_wrong_kernel_fails_against_litert_and_is_named(litert, monkeypatch):
     assert "operator 1, L2_POOL_2D -> 'y': 16 of 16 values differ, by" in str(report)
 
 
+def test_a_pass_states_the_largest_difference_and_a_nan_is_stated_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tanh.py").write_text(
+        "import numpy as np\n"
+        "near = lambda _: lambda xs: [np.tanh(xs[0]) + np.float32(2**-13)]\n"
+        "nan = lambda _: lambda xs: [xs[0] * np.nan]"
+    )
+    model = chef.from_recipe(
+        "operand: {name: x, shape: [8]}\ninput: x\noutput: y\n"
+        "operation: {type: Tanh, input: x, output: y}"
+    )
+    near, nan = (chef.verify(model, against=f"python:tanh:{f}").steps[-1] for f in ("near", "nan"))
+    assert near.status == "passed" and near.detail.endswith("; the largest difference is 0.000122")
+    assert nan.status == "failed" and nan.detail.count("8 of 8 values differ: [0] is nan") == 1
+
+
 def test_what_was_not_run_is_named():
     model = chef.from_recipe(
         "operand: [{name: x, shape: 1}, {name: y, shape: 1}]\ninput: x\noutput: y\n"

@@ -84,7 +84,7 @@ def test_values_that_the_default_kernels_round_otherwise_are_shown(runtime, monk
     model = chef.extract(residual("int8"), ops=range(3, 4))
     assert not chef.verify(model, against=runtime("litert"))
     last = chef.verify(model, against=runtime("xnnpack")).steps[-1]
-    assert last.status == "passed" and "of 1,440 values differ, by at most 1 step" in last.detail
+    assert last.status == "passed" and last.detail.endswith("the largest difference is 1 step")
 
 
 @needs_corpus

@@ -1,12 +1,11 @@
 """The library call."""
 
 import contextlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chef import storage
 from chef.analysis.validator import blocking
 from chef.errors import ChefError
-from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
 from chef.ops.support import MISREAD
 from chef.runtimes.catalog import Choice
@@ -14,9 +13,12 @@ from chef.verification.comparing.table import Comparison, layers, measured
 from chef.verification.comparing.two_models import compared_models
 from chef.verification.diagnosis import diagnosed
 from chef.verification.parts import as_first_graph, graph_of
-from chef.verification.rig import Reference, Rig, Terms, rigged
+from chef.verification.rig import Choices, Rig, reference_and_terms, rigged
 from chef.verification.search import Examiner, culprits
 from chef.verification.specimen import Inputs, Parts, Specimen, require_meaning, specimens
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def compare(
@@ -26,28 +28,22 @@ def compare(
     on: Choice | None = None,
     inputs: Inputs | None = None,
     signature: str | None = None,
-    seed: int = 0,
-    arithmetic: str | None = None,
-    steps: int | None = None,
-    atol: float | None = None,
-    rtol: float | None = None,
     timeout: float | None = None,
-    max_bytes: int = MAX_BYTES,
-    max_iterations: int = MAX_ITERATIONS,
+    **choices: "Unpack[Choices]",
 ) -> Comparison:
     """A model on a runtime against our interpreter, or against an `other` model, by layer.
 
     Models are given as for `load`. With both `other` and `on`, the runtime runs the other model.
-    `steps`, `atol` and `rtol` replace the tolerances for an operator's own error.
+    Of the `choices`, `steps`, `atol` and `rtol` replace the tolerances for an operator's own error;
+    `seed`, `arithmetic`, `max_bytes` and `max_iterations` are those of Interpreter.
     """
     if other is None and on is None:
         raise ChefError("compare needs a second model, or a runtime to run the first on")
-    reference = Reference(arithmetic, seed, max_bytes, max_iterations)
-    terms = Terms(steps, atol, rtol)
+    reference, terms = reference_and_terms(**choices)
     with contextlib.nullcontext() if on is None else rigged(on, reference, terms, timeout) as rig:
-        first = storage.as_model(model, seed)
+        first = storage.as_model(model, reference.seed)
         if other is not None:
-            second = storage.as_model(other, seed)
+            second = storage.as_model(other, reference.seed)
             require_meaning(first, reference)
             require_meaning(second, rig.reference if rig else reference)
             key, specimen = next(specimens(first, reference, inputs, signature))

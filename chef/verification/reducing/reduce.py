@@ -5,12 +5,11 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chef import files, storage
 from chef.arrays import Array
 from chef.errors import ChefError, printable
-from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
 from chef.model.labels import unique_names
 from chef.runtimes.adapters.command import Condition
@@ -21,9 +20,12 @@ from chef.values.array_files import write_npz
 from chef.verification.diagnosis import diagnosed
 from chef.verification.reducing.brief import MOST_INLINE, brief_recipe
 from chef.verification.reducing.reducer import Reducer
-from chef.verification.rig import Reference, Rig, Terms, rigged
+from chef.verification.rig import Choices, Rig, reference_and_terms, rigged
 from chef.verification.search import Examiner, Test
 from chef.verification.specimen import Inputs, Specimen, largest_tensor, require_meaning, specimens
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Holds = str | Callable[[Model, list[Array]], object]
 """A command that ends with status 0, or a function that is true, while the fault is there."""
@@ -74,32 +76,26 @@ def reduce(
     while_: Holds | None = None,
     inputs: Inputs | None = None,
     signature: str | None = None,
-    seed: int = 0,
-    arithmetic: str | None = None,
-    steps: int | None = None,
-    atol: float | None = None,
-    rtol: float | None = None,
     timeout: float | None = None,
-    max_bytes: int = MAX_BYTES,
-    max_iterations: int = MAX_ITERATIONS,
     progress: Callable[[Reduction], object] | None = None,
+    **choices: "Unpack[Choices]",
 ) -> Reduction:
     """Shrink a model for as long as it fails in the same way `on` a runtime, or `while_` holds.
 
     `progress` is called with the model itself, once it is seen to fail, and then with each smaller
-    one. Raises ChefError if there is no fault to begin with.
+    one. Raises ChefError if there is no fault to begin with. The `choices` are those of `compare`.
     """
     if (on is None) == (while_ is None):
         raise ChefError("reduce needs either a runtime or a condition")
-    reference = Reference(arithmetic, seed, max_bytes, max_iterations)
-    whole = model if isinstance(model, Model) else storage.load(model, seed=seed)
+    reference, terms = reference_and_terms(**choices)
+    whole = model if isinstance(model, Model) else storage.load(model, seed=reference.seed)
 
     def keep(specimen: Specimen) -> None:
         if progress:
             progress(Reduction(specimen.model, list(specimen.inputs)))
 
     if on is not None:
-        with rigged(on, reference, Terms(steps, atol, rtol), timeout) as rig:
+        with rigged(on, reference, terms, timeout) as rig:
             require_meaning(whole, rig.reference)
             starts = specimens(whole, rig.reference, inputs, signature)
             return _on_runtime(rig, (start for _, start in starts), keep)
