@@ -9,6 +9,7 @@ from chef.errors import quoted
 from chef.model import Buffer, Graph, Metadata, Model, Operator, Options, flex
 from chef.model.tables.memory_plan import MemoryPlan
 from chef.model.tables.operator_tables import ControlDependencies, ExecutionPlan
+from chef.ops.operands import Role
 from chef.ops.registry import definition_of
 from chef.recipe import custom
 from chef.schema.layout import ARRAY, STRING
@@ -63,7 +64,11 @@ _PLACEHOLDER = Buffer(b"\0")
 
 
 def _decoders(graph: Graph) -> list[Operator]:
-    """Unknown operators that turn constants into others. Random input means nothing to them."""
+    """Custom operators that turn coded constants into others. Random input is no such code."""
+
+    def reads_code(operator: Operator) -> bool:
+        definition = definition_of(operator)
+        return definition is None or all(o.role is Role.SETTING for o in definition.inputs)
 
     def all_are(indices: list[int], constant: bool) -> bool:
         tensors = [graph.tensors[i] for i in indices if 0 <= i < len(graph.tensors)]
@@ -73,7 +78,7 @@ def _decoders(graph: Graph) -> list[Operator]:
     return [
         operator
         for operator in graph.operators
-        if operator.is_custom and definition_of(operator) is None
+        if operator.is_custom and reads_code(operator)
         if all_are(operator.inputs, constant=True) and all_are(operator.outputs, constant=False)
     ]
 
