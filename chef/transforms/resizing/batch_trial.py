@@ -1,21 +1,27 @@
 """Run one operator on two samples, apart and together, to see whether it keeps them apart."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from chef.arrays import Array
 from chef.errors import UnsupportedError
+from chef.kernels.numerics.overflow import UndefinedResultError
 from chef.model import dtypes
+from chef.ops.arithmetic import CIRCLE
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
+from chef.ops.support import Kernel
 from chef.transforms.resizing.batch_forms import Layout
 from chef.transforms.resizing.resizer import value_of
 
 SAMPLES = 2
 # Few values may agree by chance, so small operators get several rounds.
 _SMALL, _ROUNDS = 256, 6
+
+# For each input, and for each output, the two samples' values.
+_Round = tuple[list[tuple[Array | None, Array | None]], list[tuple[Array, ...]]]
 
 
 class Trial:
@@ -24,21 +30,34 @@ class Trial:
     def __init__(self, definition: Definition, sample: Node, batched: Sequence[int]) -> None:
         self._definition, self._sample = definition, sample
         self._random = np.random.default_rng(0)
+        self._settings = sample.settings
+        try:
+            self._rounds = [*self._single_results(batched)]
+        except UndefinedResultError:
+            # The runtime fails on these values, which says nothing of the user's.
+            self._settings = self._settings._replace(arithmetic=CIRCLE)
+            self._rounds = [*self._single_results(batched)]
+
+    def _single_results(self, batched: Sequence[int]) -> Iterator[_Round]:
+        sample = self._sample
         specs = [*(sample.input(at) for at in batched), *filter(None, sample.outputs)]
         is_small = any(math.prod(spec.shape) < _SMALL for spec in specs)
-        kernel = definition.kernel(sample)
-        self._rounds = []
+        kernel = self._kernel(sample)
         for _ in range(_ROUNDS if is_small else 1):
             first = [self._values(at, spec) for at, spec in enumerate(sample.inputs)]
             second = [self._drawn(at) if at in batched else v for at, v in enumerate(first)]
             results = [_listed(kernel(*values)) for values in (first, second)]
-            self._rounds.append(([*zip(first, second)], [*zip(*results)]))
+            yield [*zip(first, second)], [*zip(*results)]
+
+    def _kernel(self, node: Node) -> Kernel:
+        parts = node.model, node.graph, node.operator, node.inputs, node.outputs
+        return self._definition.kernel(Node(*parts, self._settings))
 
     def passes(
         self, node: Node, inputs: Mapping[int, Layout], outputs: Sequence[Layout | None]
     ) -> bool:
         """Whether the changed operator gives the samples' results. None is a shared output."""
-        kernel = self._definition.kernel(node)
+        kernel = self._kernel(node)
         for given, expected in self._rounds:
             values = [
                 _together(pair, inputs[at]) if at in inputs else _first(value_of(spec), pair[0])
