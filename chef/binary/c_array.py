@@ -23,6 +23,9 @@ _ESCAPE = re.compile(r"\\(?:x([\da-fA-F]+)|([0-7]{1,3})|(.))", re.DOTALL)
 _ESCAPED = dict(zip("abfnrtv\n", [*"\a\b\f\n\r\t\v", ""]))
 # Strings become their numbers between these marks, so that adjacent ones can be joined.
 _OPEN, _CLOSE = "\x02", "\x03"
+# What stays of an #if or #else. Which values count would then be up to the compiler.
+_BRANCH = "\x04"
+_CONDITION = re.compile(r"#\s*(?:if|el)")
 _ADJACENT = re.compile(rf"{_CLOSE}(\s*){_OPEN}")
 _VALUES = re.compile(r"\{([^{}]*)\}")
 _NUMBER = re.compile(
@@ -68,7 +71,7 @@ def _plain(found: re.Match[str]) -> str:
     text = found[0]
     ends = "\n" * text.count("\n")
     if text[0] not in "\"'":
-        return f" {ends}"
+        return f"{_BRANCH if _CONDITION.match(text) else ' '}{ends}"
     numbers = [str(ord(character)) for character in _ESCAPE.sub(_unescaped, text[1:-1])]
     return " ".join(numbers) if text[0] == "'" else _OPEN + ",".join([*numbers, ends + _CLOSE])
 
@@ -101,13 +104,16 @@ class _Values(dict[str, int]):
 
 def _starts_a_model(values: str) -> bool:
     try:
-        head = bytes(map(_Values().__getitem__, values.split(",", 8)[4:8]))
+        head = bytes(map(_Values().__getitem__, values.replace(_BRANCH, "").split(",", 8)[4:8]))
     except KeyError:
         return False
     return formats.identify(bytes(4) + head) is not None
 
 
 def _content(text: str, start: int, stop: int, file: str) -> memoryview:
+    if (at := text.find(_BRANCH, start, stop)) >= 0:
+        line = 1 + text.count("\n", 0, at)
+        raise ChefError(f"{file}:{line}: the values depend on the preprocessor; keep one branch")
     values, content = _Values(), bytearray()
     while start < stop:
         end = text.find(",", start + _PIECE, stop)
@@ -130,7 +136,7 @@ def _content(text: str, start: int, stop: int, file: str) -> memoryview:
 def source_pieces(model: Iterable[Bytes], stem: str, header: bool) -> Iterator[Bytes]:
     """The text that defines `g_STEM` and `g_STEM_len`, for C11 and C++11 alike."""
     pieces = list(model)
-    name = "g_" + re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
+    name = "g_" + (re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_") or "model")
     if header:
         guard = f"{name.upper()}_H_"
         opening, closing, const = (

@@ -75,8 +75,13 @@ def chosen(members: list[Member], name: str | None, path: str | None) -> Member:
 
 
 def _is_zip(head: Bytes) -> bool:
-    # MediaPipe puts zeros first, to align the models within.
-    return bytes(head[:HEAD]).lstrip(b"\0").startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    return bytes(head[:HEAD]).startswith((b"PK\x03\x04", b"PK\x05\x06"), _padding(head))
+
+
+def _padding(head: Bytes) -> int:
+    """MediaPipe puts zeros first, to align the models within."""
+    start = bytes(head[:HEAD])
+    return len(start) - len(start.lstrip(b"\0"))
 
 
 def _in_zip(data: memoryview, shown: str, allowance: list[int], depth: int) -> Iterator[Member]:
@@ -84,6 +89,10 @@ def _in_zip(data: memoryview, shown: str, allowance: list[int], depth: int) -> I
     from chef.files.zips import Zip
 
     archive = Zip(data, shown, allowance[0])
+    # A zip is read from its end. If that is cut off, a zip within a member is found in its place.
+    empty = 0 if bytes(data[:HEAD]).startswith(b"PK\x05", _padding(data)) else len(data)
+    if min((entry.header_offset for entry in archive.entries), default=empty) > _padding(data):
+        raise ChefError(f"{shown}: this is not a whole zip file")
     for entry in archive.entries:
         if entry.filename.endswith("/"):
             continue

@@ -19,6 +19,7 @@ HEX = listed("0x{:02x}".format)
 SOURCES = {
     "xxd": f"unsigned char m_tflite[] = {{\n{HEX}\n}};\nunsigned m_tflite_len = {len(MODEL)};\n",
     "xxd-u": f"unsigned char M[] = {{\n{HEX.upper()}\n}};\n",
+    "chosen": f"#if A\nchar m[] = {{\n#else\nconst char m[] = {{\n#endif\n{HEX}}};",
     "piped": f"{HEX}\n",
     "micro": "#include <cstdint>\n\nalignas(16) const unsigned char g_m_model_data[] = {"
     + ",".join(map(hex, MODEL))
@@ -62,8 +63,9 @@ def test_as_people_write_them(style, line_end, tmp_path):
         (f"char m[] = {{{HEX},, 1}};", "'' is not a byte"),
         (f"char m[] = {{{HEX} 0x01}};", "is not a byte"),
         (f"char a[] = {{{HEX}}}; char b[] = {{{HEX}}};", "2 models, 'a', 'b'"),
+        (f"char m[] = {{\n#if 0\n{HEX},\n#else\n{HEX}\n#endif\n}};", "m.h:2: .*preprocessor"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_mistakes(source, cause, tmp_path):
     (tmp_path / "m.h").write_text(source)
@@ -75,6 +77,11 @@ def test_a_large_model_comes_back(tmp_path):
     model = chef.from_recipe("operand: {name: w, shape: [300001], filler: {tag: uniform}}")
     chef.save(model, tmp_path / "m.c")
     assert chef.to_bytes(chef.load(f"{tmp_path}/m.c:g_m")) == chef.to_bytes(model)
+
+
+def test_a_file_name_without_latin_letters_still_names_the_array(tmp_path):
+    chef.save(chef.load(MODEL), tmp_path / "模型.h")
+    assert b" g_model[] " in (tmp_path / "模型.h").read_bytes()
 
 
 @pytest.mark.parametrize(("compiler", "name"), [("gcc", "c"), ("g++", "cc"), ("gcc", "h")])
