@@ -68,3 +68,15 @@ def test_mistakes_name_their_place():
     ):
         with pytest.raises(chef.ChefError, match=cause):
             chef.from_recipe(recipe, spelling)
+
+
+def test_an_array_gives_its_type_where_none_is_stated():
+    def cooked(**operand):
+        (tensor,) = chef.from_recipe({"operand": [{"name": "w", **operand}]}).graphs[0].tensors
+        return tensor.type, tensor.data.tolist()
+
+    assert cooked(data=np.int32([2**24 + 1])) == ("INT32", [2**24 + 1])
+    assert cooked(data=np.array([True, False])) == ("BOOL", [True, False])
+    assert cooked(data=np.int8(3)) == ("INT8", 3)
+    assert cooked(data=np.float64([0.5])) == ("FLOAT32", [0.5])
+    assert cooked(data=np.int32([3]), type="UINT8") == ("UINT8", [3])

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError, Message
 from chef.errors import ChefError, Finding, Path, quoted
 from chef.files import Bytes
 from chef.limits import MAX_ALIAS_GROWTH, MAX_DEPTH
+from chef.model import dtypes
 from chef.recipe.message import ROOT, Tree, descriptors, enum_members
 from chef.recipe.syntax.layout import occurrences
 from chef.values.scalars import Quoted, decode_text, encode_text
@@ -75,10 +76,23 @@ class Unfolder:
         if isinstance(value, os.PathLike):
             return Quoted(os.fsdecode(value))
         if isinstance(value, Mapping):
+            value = self._typed(value, path) if "operand" in path[-2:] else value
             return {str(key): self.value(inner, (*path, str(key))) for key, inner in value.items()}
         if isinstance(value, Sequence):
             return [self.value(inner, (*path, i)) for i, inner in enumerate(value)]
         raise _error(self._file, path, f"a recipe cannot hold a {type(value).__name__}")
+
+    def _typed(self, operand: Mapping[Any, Any], path: Path) -> Mapping[Any, Any]:
+        """An array keeps its type where the operand states none, but floats default to FLOAT32."""
+        data = operand.get("data")
+        if not isinstance(data, np.ndarray | np.generic) or operand.get("type") is not None:
+            return operand
+        if data.dtype in (np.float64, object):
+            return operand
+        try:
+            return {**operand, "type": dtypes.type_of(data.dtype)}
+        except ChefError as error:
+            raise _error(self._file, (*path, "data"), str(error)) from None
 
     def _message(self, message: Message, path: Path) -> dict[str, Any]:
         if len(unknowns := unknown_fields.UnknownFieldSet(message)):
