@@ -156,9 +156,31 @@ def write_files(contents: Mapping[str, Content]) -> None:
     """Write outputs, unless one of them is a file that this command has read."""
     from chef import files
 
-    for path in filter(files.was_read, contents):
-        raise ChefError(f"{path} is an input of this command; choose another output")
+    for path in contents:
+        _refuse_input(path)
     files.write(contents)
+
+
+def require_output(path: str, what: str = "report") -> None:
+    """Refuse at once a file that could not be written at the end of a long run."""
+    from chef import files
+    from chef.storage.saving import refuse_to_replace_model
+
+    _refuse_input(files.checked(path))
+    refuse_to_replace_model(path, what)
+    with files.reporting(path):
+        files.refuse_read_only(path)
+    if os.path.isdir(path):
+        raise ChefError(f"{path} is a folder")
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise ChefError(f"{path}: there is no folder {folder}")
+
+
+def _refuse_input(path: str) -> None:
+    from chef import files
+
+    if files.was_read(path):
+        raise ChefError(f"{path} is an input of this command; choose another output")
 
 
 def _model_or_recipe(_context: click.Context, _option: click.Parameter, path: str) -> str:
@@ -223,6 +245,7 @@ def load_file(path: str, **choices: Any) -> Model:
             raise ChefError("standard input is closed")
         with files.reporting("standard input"):
             text = sys.stdin.buffer.read()
+        files.note_read("/dev/stdin")
         choices.pop("drop_unknown", None)
         return storage.from_recipe(text, "text", name="<stdin>", **choices)
     model = storage.load(path, mapped=True, **choices)

@@ -53,7 +53,7 @@ def main(context: click.Context) -> None:
     """
     if context.invoked_subcommand is not None:
         return
-    if sys.stdin.isatty():
+    if common.is_terminal(sys.stdin):
         common.say(context.get_help())
         sys.exit(2)
     from chef.cli.one import cook_piped

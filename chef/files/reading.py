@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 
@@ -13,6 +14,15 @@ Bytes = bytes | memoryview
 
 # A mapping holds a file descriptor, which thousands of small models would run out of.
 _LARGE = 1 << 20
+
+_PACKINGS = (
+    (rb"\x1f\x8b\x08", "a gzip", "gunzip"),
+    (rb"BZh\d1AY&SY", "a bzip2", "bunzip2"),
+    (rb"\xfd7zXZ\0", "an xz", "unxz"),
+    (rb"\x28\xb5\x2f\xfd", "a Zstandard", "unzstd"),
+    (rb"7z\xbc\xaf", "a 7-Zip", "7z x"),
+    (rb".{256}\0ustar", "a tar", "tar xf"),
+)
 
 _mapping = ContextVar("mapping", default=False)
 # Each watcher's paths by inode, the outermost first.
@@ -49,6 +59,13 @@ def was_read(path: str) -> bool:
     return False
 
 
+def note_read(path: str) -> None:
+    """For a file that was opened elsewhere, as standard input is."""
+    with contextlib.suppress(OSError):
+        for paths in _watchers.get():
+            paths[os.stat(path).st_ino] = path
+
+
 def read(path: StrPath) -> memoryview:
     """A file's bytes, read-only."""
     name = checked(path)
@@ -78,8 +95,9 @@ def head(path: str, count: int) -> bytes:
 
 def refuse_packaging(data: Bytes, name: str) -> None:
     """Name what people often have in place of the file itself."""
-    start = bytes(data[:64])
+    start = bytes(data[:512])
     if start.startswith(b"version https://git-lfs"):
         raise ChefError(f"{name}: this is a Git LFS pointer, not the file; run `git lfs pull`")
-    if start.startswith(b"\x1f\x8b\x08"):
-        raise ChefError(f"{name}: this is a gzip file; unpack it first, with gunzip")
+    for magic, kind, tool in _PACKINGS:
+        if re.match(magic, start, re.DOTALL):
+            raise ChefError(f"{name}: this is {kind} file; unpack it first, with {tool}")

@@ -276,6 +276,13 @@ def require_model(given: object, call: str) -> None:
         raise ChefError(f"{call} takes a Model, as `load` gives it, not {type(given).__name__}")
 
 
+def tensor_list(given: TensorRef | Iterable[TensorRef] | None) -> list[Any]:
+    """A caller's one tensor, or several."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [] if given is None else [given]
+    return list(given)
+
+
 def used_tensors(graph: Graph, positions: Iterable[int], ends: Iterable[int]) -> list[int]:
     """The tensors that these operators and these further ones need, in order."""
     operators = (graph.operators[position] for position in positions)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from chef import files
 from chef.arrays import Array
 from chef.binary.writer import write_model
-from chef.errors import ChefError, printable
+from chef.errors import ChefError, printable, quoted
 from chef.model import Model
 from chef.recipe.reversing.style import Style
 from chef.schema import formats
-from chef.storage import extensions
+from chef.storage import bundles, extensions
 from chef.storage.bulk import bulk_work
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Tell = Callable[[str], object]
 """Gets a line for each thing that a recipe leaves out of its model."""
+
+_KEEPING = ("file", "inline")
 
 
 def _silent(_note: str) -> None:
@@ -105,16 +107,34 @@ def contents(
     model: Model, path: str, format: str | None, weights: str, tell: Tell = _silent, **style: Any
 ) -> dict[str, files.Content]:
     """What `save` writes, by path. `style` has further fields of a `Style`."""
-    if extensions.names_bundle(path) and not format:
+    if (extensions.names_bundle(path) and not format) or _names_member(path):
         raise ChefError(f"{printable(path)}: bundles are only read; write a .tflite file instead")
-    if extensions.names_c_source(path):
+    format = format or extensions.model_format_of(path)
+    is_c_source = extensions.names_c_source(path)
+    if not (format or is_c_source):
+        return recipe_contents(model, path, weights, tell, **style)
+    if weights not in _KEEPING:
+        problem = f"a model file has the real weights; weights={quoted(weights)} needs a recipe"
+        raise ChefError(f"{printable(path)}: {problem}")
+    if is_c_source:
         from chef.binary.c_array import source_pieces
 
         header = extensions.names_c_header(path)
         return {path: source_pieces(model_pieces(model, format), files.stem(path), header)}
-    if format := format or extensions.model_format_of(path):
-        return {path: model_pieces(model, format)}
-    return recipe_contents(model, path, weights, tell, **style)
+    return {path: model_pieces(model, format)}
+
+
+def _names_member(path: str) -> bool:
+    file, member = files.split_member(path)
+    return member is not None and bundles.is_bundle(files.head(file, bundles.HEAD))
+
+
+def refuse_to_replace_model(path: str, what: str) -> None:
+    """`what` would take the place of a model or bundle, most likely by a slip."""
+    head = files.head(path, bundles.HEAD)
+    if (format := formats.identify(head)) or bundles.is_bundle(head):
+        kind = f"{format.title} model" if format else "zip file or bundle"
+        raise ChefError(f"{printable(path)} is a {kind}; no {what} replaces it")
 
 
 def recipe_contents(
@@ -124,8 +144,7 @@ def recipe_contents(
     from chef.storage import weights_files
     from chef.values.array_files import write_npz
 
-    if format := formats.identify(files.head(path, 8)):
-        raise ChefError(f"{printable(path)} is a {format.title} model; no recipe replaces it")
+    refuse_to_replace_model(path, "recipe")
     if path.lower().endswith(".json"):
         raise ChefError(f"{printable(path)}: JSON is only read; write a .yaml recipe instead")
     style = Style(extensions.spelling_of(path), weights, **choices).settled()

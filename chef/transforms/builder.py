@@ -1,7 +1,8 @@
 """Write a graph operator by operator, with each result's type and shape inferred at once."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from chef.model import (
     TensorRef,
     dtypes,
 )
+from chef.model.editing import require_model
 from chef.ops.node import Spec
 from chef.ops.versions import required_version
 from chef.recipe import custom, operator_names
@@ -40,6 +42,7 @@ class Builder:
 
     def __init__(self, model: Model | None = None, graph: int = 0) -> None:
         self.model = Model() if model is None else model
+        require_model(self.model, "Builder")
         if graph == len(self.model.graphs):
             self.model.insert(Graph(name=f"sub_{graph}" if graph else "main"))
         self.graph = self.model.graph(graph)
@@ -64,6 +67,8 @@ class Builder:
         self, name: str, type: str, shape: Sequence[int], quant: Quantization | None = None
     ) -> Tensor:
         """A new graph input. A size of -1 is dynamic."""
+        if not isinstance(shape, Iterable) or not all(isinstance(n, Integral) for n in shape):
+            raise ChefError(f"the shape of {quoted(name)} must be a list of whole numbers")
         sizes = tuple(map(int, shape))
         tensor = Tensor(name, type, tuple(1 if size == -1 else size for size in sizes), quant)
         tensor.shape_signature = sizes if -1 in sizes else None

@@ -9,7 +9,7 @@ from chef.analysis.validator import blocking, findings_of
 from chef.arrays import Shape
 from chef.errors import ChefError, Finding, printable, quoted
 from chef.model import Model, Origin, TensorRef
-from chef.model.editing import require_model
+from chef.model.editing import require_model, tensor_list
 from chef.model.tables.table import store, stored
 from chef.ops.versions import oldest_runtime
 from chef.transforms.ends import redescribe, strip_conversions
@@ -38,10 +38,13 @@ def edit(
     to the first and to those of all signatures. Warnings are the `origin.findings` of the result.
     """
     require_model(model, "edit")
+    for name, given in (("shape", shape), ("rename", rename)):
+        if not isinstance(given or {}, Mapping):
+            raise ChefError(f"{name} must be a dict with tensors as keys, not {quoted(given)}")
     try:
         editor = _Editor(model, graph)
         editor.rename(rename or {})
-        editor.add_outputs([add_output] if isinstance(add_output, TensorRef) else add_output)
+        editor.add_outputs(tensor_list(add_output))
         editor.resize(shape or {}, None if batch is None else _sizes([batch], "batch")[0])
         if strip_quantize:
             editor.strip()
@@ -112,7 +115,12 @@ class _Editor:
             if index not in graph.inputs:
                 inputs = ", ".join(quoted(graph.label(i)) for i in graph.inputs[:20])
                 raise ChefError(f"{quoted(graph.label(index))} is no input; those are {inputs}")
-            by_graph.setdefault(number, {})[graph.inputs.index(index)] = _sizes(sizes, "a size")
+            shape = _sizes(sizes, "a size")
+            old = tuple(graph.tensors[index].shape or ())
+            if batch and shape[:1] not in (old[:1], (1,), (batch,)):
+                name = quoted(graph.label(index))
+                raise ChefError(f"the shape {list(shape)} of {name} has no batch of {batch}")
+            by_graph.setdefault(number, {})[graph.inputs.index(index)] = shape
         for number, chosen in by_graph.items():
             self._model = with_shapes(self._model, number, chosen)
         for number in self._entries if batch else ():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from chef.errors import ChefError, Finding, printable, quoted
 from chef.model import Graph, Model, Operator, Origin, Tensor, TensorRef, flex, flow
-from chef.model.editing import Kept, moves_of, require_model, used_tensors
+from chef.model.editing import Kept, moves_of, require_model, tensor_list, used_tensors
 from chef.model.labels import unique_names
 from chef.model.references import references, renumber
 from chef.model.tables import KINDS
@@ -34,9 +34,9 @@ def extract(
     try:
         cutter = Cutter(model, graph)
         if ops is None:
-            return cutter.between(
-                *([n] if isinstance(n, TensorRef) else n for n in (inputs, outputs))
-            )
+            return cutter.between(tensor_list(inputs), tensor_list(outputs))
+        if not isinstance(ops, slice | range):
+            raise ChefError(f"ops must be a range or a slice, not {quoted(ops)}")
         if inputs or outputs:
             raise ChefError("give ops, or inputs and outputs, not both")
         count = len(model.graphs[graph].operators)

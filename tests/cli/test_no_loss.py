@@ -4,6 +4,7 @@ import gc
 import gzip
 import os
 import shutil
+import tarfile
 import threading
 from pathlib import Path
 
@@ -159,6 +160,12 @@ def test_misplaced_arguments_work_or_are_named():
         lambda: chef.load("a\0b.tflite"),
         lambda: chef.to_bytes("a.tflite"),
         lambda: chef.to_recipe("a.tflite"),
+        lambda: chef.edit(model, shape=[1]),
+        lambda: chef.edit(model, rename=["w"]),
+        lambda: chef.edit(model, add_output=1.5),
+        lambda: chef.extract(model, ops=(0, 1)),
+        lambda: chef.Builder("a.tflite"),
+        lambda: chef.Builder().input("x", "FLOAT32", 3),
         lambda: chef.from_recipe(Path("r.yaml")),
     ):
         with pytest.raises(chef.ChefError):
@@ -204,6 +211,14 @@ def test_a_gzip_file_is_named_as_such(name):
     Path(name).write_bytes(gzip.compress(Path("a.tflite").read_bytes()))
     with pytest.raises(chef.ChefError, match="gzip"):
         chef.load(name)
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("w", "tar"), ("w:xz", "xz"), ("w:bz2", "bzip2")])
+def test_other_packings_are_named(mode, kind):
+    with tarfile.open("packed", mode) as archive:
+        archive.add("a.tflite")
+    with pytest.raises(chef.ChefError, match=f"{kind} file; unpack"):
+        chef.load("packed")
 
 
 def test_a_json_recipe_is_read():

@@ -93,11 +93,19 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize(
-    ("descriptor", "arguments"), [(0, ["cook", "-", "-o", "m.tflite"]), (1, ["info", "large.yaml"])]
+    ("descriptor", "arguments"),
+    [(0, ["cook", "-", "-o", "m.tflite"]), (0, []), (1, ["info", "large.yaml"])],
 )
 def test_a_closed_standard_stream_is_one_error(descriptor, arguments):
     result = run(*arguments, preexec_fn=lambda: os.close(descriptor))
     assert result.returncode == 1 and result.stderr.endswith("put is closed\n")
+
+
+def test_the_file_on_standard_input_is_not_replaced():
+    Path("recipe").write_text(text := 'operand { name: "x" }')
+    with open("recipe") as file:
+        assert "is an input" in run("cook", "-", "-o", "recipe", stdin=file).stderr
+    assert Path("recipe").read_text() == text
 
 
 def test_a_closed_pipe_is_quiet():

@@ -90,7 +90,10 @@ def test_a_bundle_is_never_replaced(tflchef):
     Path("b.task").write_bytes(content := zipped({"m.tflite": POOL}))
     for command in ("cook", "convert", "reverse", "extract"):
         assert tflchef(command, ROOT / "recipes/pad.yaml", "-o", "b.task").exit_code == 2
-    assert Path("b.task").read_bytes() == content
+    Path("plain").write_bytes(content)
+    for command, output in (("convert", "b.task:m.tflite"), ("reverse", "plain")):
+        assert "bundle" in tflchef(command, ROOT / "recipes/pad.yaml", "-o", output).stderr
+    assert [path.read_bytes() for path in Path().iterdir()] == [content] * 2
 
 
 @pytest.mark.parametrize(
@@ -102,8 +105,11 @@ def test_a_bundle_is_never_replaced(tflchef):
         (zipped({"m.tflite": POOL + bytes(1 << 20)}, zipfile.ZIP_DEFLATED), "--max-bytes"),
         (litertlm([(3, None, POOL)])[:16400], "truncated"),
         (b"LITERTLM", "truncated"),
+        (zipped({"a.task": zipped({"a.tflite": POOL}), "b.tflite": PAD})[:-200], "not a whole"),
+        (zipped({"a.tflite": POOL + zipped({}), "b.tflite": PAD})[:-200], "not a whole"),
+        (zipped({}), "holds no"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_bad_bundles(content, cause):
     with pytest.raises(chef.ChefError, match=cause):

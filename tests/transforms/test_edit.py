@@ -223,6 +223,18 @@ def test_the_ends_change_and_the_labels_stay(tflchef):
     assert len(described["outputs"]) == 2
 
 
+def test_a_batch_of_a_softmax_that_the_runtime_fails_on_for_flat_scores():
+    model = chef.from_recipe("""
+operand:
+  - {name: x, type: INT8, shape: [1, 1000], quant: {scale: 0.0001, zero_point: 0}}
+  - {name: y, type: INT8, shape: auto, quant: {scale: 0.00390625, zero_point: -128}}
+operation: {type: Softmax, input: x, output: y, options: {beta: 1}}
+input: x
+output: y
+""")
+    assert chef.edit(model, batch=3, add_output=np.int64(0)).graph().tensor("y").shape == (3, 1000)
+
+
 def test_prune_removes_what_nothing_needs():
     model = built([2], lambda call, x: [call("Neg", x), call("Abs", x)][1])
     assert [op.type for op in chef.edit(model, prune=True).graphs[0].operators] == ["ABS"]
@@ -240,6 +252,7 @@ def test_prune_removes_what_nothing_needs():
         ("--rename in=out", 1, "named 'out' already"),
         ("--add-output codd", 1, "did you mean 'coded'"),
         ("--batch 99999999999", 1, "batch must be"),
+        ("--batch 2 --shape image=4,2,2,1", 1, "has no batch of 2"),
         ("--prune --graph 1", 1, "no graph 1"),
     ],
 )

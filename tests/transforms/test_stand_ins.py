@@ -143,3 +143,27 @@ def test_signal_operators_keep_their_settings(runtime):
     model = shared(chef.load(SHARED / "corpus/models/tflm/audio_preprocessor_int8.tflite"))
     ((features,),) = runtime("tflm").run(model, [Call(seeded_inputs(model.graphs[0], 0))])
     assert features.shape == (40,)
+
+
+def test_compressed_weights_give_way_to_plain_ones():
+    table = [0, 1, 0, 0, 1, 2, 4, *[0] * 9, 71, 72, 73, 74]
+    model = chef.from_recipe(f"""
+operand:
+  - {{name: codes, type: UINT8, data: [27]}}
+  - {{name: table, type: UINT8, data: {table}}}
+  - {{name: w, type: INT8, shape: [4]}}
+operation:
+  - {{type: Custom, custom_code: TFLM_DECODE, input: [codes, table], output: w}}
+  - {{type: Maximum, input: [w, w], output: y}}
+output: y
+""")
+    assert chef.Interpreter(model).run([])[0].tolist() == [71, 72, 73, 74]
+    assert chef.Interpreter(shared(model)).run([])[0].max() < 71
+    assert "27" not in chef.to_recipe(model, weights="random")
+
+
+@pytest.mark.parametrize("name", ["m.tflite", "m.circle", "m.h"])
+def test_a_model_file_is_not_saved_as_if_its_weights_were_gone(name, tmp_path):
+    with pytest.raises(chef.ChefError, match="has the real weights"):
+        chef.save(chef.from_recipe(SECRETS), tmp_path / name, weights="random")
+    assert not list(tmp_path.iterdir())
