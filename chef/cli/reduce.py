@@ -55,22 +55,32 @@ def reduce(file: str, output: str, load: Loader, **choices: Any) -> None:
     from chef.verification.reducing.reduce import inputs_path, reduce
 
     is_stream, is_live = files.is_stream(output), common.is_terminal(sys.stderr)
+    inputs_file = "" if is_stream else inputs_path(output)
+    kept: list[str] = []
+
+    def write(best: Reduction) -> None:
+        common.write_files(best.contents(output, inputs_file))
+        beside = f", with {inputs_file}" if best.inputs and inputs_file else ""
+        kept[:] = [printable(f"{output}{beside}: {best}")]
 
     def keep(best: Reduction) -> None:
         if not is_stream:
-            common.write_files(best.contents(output))
+            write(best)
         if is_live:
             click.echo(f"{_CLEAR_LINE}{best}", err=True, nl=False)
 
     with _arguments(file, load, choices) as arguments:
         try:
             best = reduce(seed=load.seed, max_bytes=load.max_bytes, progress=keep, **arguments)
+        except KeyboardInterrupt:
+            for line in kept:
+                common.say(f"\nthe best so far is {line}")
+            raise
         finally:
             if is_live:
                 click.echo(_CLEAR_LINE, err=True, nl=False)
-    common.write_files(best.contents(output))
-    beside = f", with {inputs_path(output)}" if best.inputs and not is_stream else ""
-    common.say(printable(f"{output}{beside}: {best}"))
+    write(best)
+    common.say(kept[0])
     if best.detail:
         common.say(printable(best.detail))
 

@@ -58,9 +58,21 @@ def test_the_best_so_far_survives_an_interruption(tflchef, monkeypatch):
 
     chef.save(residual(), "m.tflite")
     monkeypatch.setattr(reducer.Reducer, "_repeat", interrupt)
-    assert tflchef("reduce", "m.tflite", "-o", "bug.yaml", "--while", "true").exit_code == 1
+    result = tflchef("reduce", "m.tflite", "-o", "bug.yaml", "--while", "true")
+    assert result.exit_code == 1 and "the best so far is bug.yaml, with" in result.stderr
     assert summary(chef.load("bug.yaml"))[0] == ["CONV_2D"]
     assert tflchef("run", "bug.yaml", "-i", "bug.inputs.npz").exit_code == 0
+
+
+def test_the_inputs_never_replace_those_of_another_file(tflchef):
+    chef.save(chef.extract(residual(), ops=range(1)), "m.tflite")
+    Path("bug.inputs.npz").write_text("mine")
+    for _ in range(2):
+        said = tflchef("reduce", "m.tflite", "-o", "bug.yaml", "--while", "true").stderr
+        assert "with bug.yaml.inputs.npz" in said and Path("bug.inputs.npz").read_text() == "mine"
+    Path("bug.yaml").unlink()
+    said = tflchef("reduce", "m.tflite", "-o", "bug.yaml", "--while", "true").stderr
+    assert "bug.yaml.inputs.npz is in the way" in said
 
 
 def test_refusals(tflchef):

@@ -46,7 +46,7 @@ class Reduction:
         size = f"largest tensor {largest:,} value{'s' * (largest != 1)}"
         return printable(f"{count} operator{'s' * (count != 1)}{listed}, {size}")
 
-    def contents(self, path: str) -> dict[str, files.Content]:
+    def contents(self, path: str, inputs_file: str) -> dict[str, files.Content]:
         """What `save` writes, by path."""
         small = largest_tensor(self.model) <= MOST_INLINE
         weights = "inline" if small else "file"
@@ -57,16 +57,24 @@ class Reduction:
         if self.inputs and not files.is_stream(path):
             names = unique_names(self.model.graph().tensors)
             named = {names[index]: x for index, x in zip(self.model.graph().inputs, self.inputs)}
-            contents[inputs_path(path)] = functools.partial(write_npz, named)
+            contents[inputs_file] = functools.partial(write_npz, named)
         return contents
 
     def save(self, path: files.StrPath) -> None:
         """Writes the model or its recipe, by extension, and the inputs beside it."""
-        files.write(self.contents(files.checked(path)))
+        output = files.checked(path)
+        files.write(self.contents(output, inputs_path(output)))
 
 
 def inputs_path(path: str) -> str:
-    return f"{os.path.splitext(path)[0]}.inputs.npz"
+    """A file that is there without the output belongs to something else, and is left alone."""
+    usual, longer = f"{os.path.splitext(path)[0]}.inputs.npz", f"{path}.inputs.npz"
+    if os.path.exists(path):
+        return longer if os.path.exists(longer) else usual
+    for free in (usual, longer):
+        if not os.path.lexists(free):
+            return free
+    raise ChefError(f"{printable(longer)} is in the way; remove it, or choose another output")
 
 
 def reduce(
