@@ -77,6 +77,8 @@ def test(
     listed = Names(()) if known is None else Names.read(known)
     with rigged(on, Reference(max_bytes=load.max_bytes), terms, timeout or TIME_LIMIT) as rig:
         plans = case_options.chosen_plans(source, load, rig.runtime, types, inputs, settings)
+        for path in filter(None, (junit, write_known)):
+            common.require_output(path)
         report = tested(chosen(plans.cases, cases), rig, listed, shard, jobs, _progress)
     if as_json:
         common.show_json(report.to_json())

@@ -145,3 +145,9 @@ def test_an_output_that_is_no_array_is_named_by_its_type():
 
 def test_two_reports_cannot_share_a_file(tflchef):
     assert tflchef(*COMMAND, "--junit", "a", "--write-known", "./a").exit_code == 2
+
+
+@pytest.mark.parametrize("path", ["no/such.xml", "suite.yaml"])
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(tflchef, path):
+    result = tflchef(*COMMAND, "--junit", path)
+    assert (result.exit_code, result.stdout) == (1, "") and path in result.stderr
