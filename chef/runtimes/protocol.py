@@ -117,6 +117,10 @@ class Runtime:
         """Whether it can give an inner tensor, once that is made an output."""
         return True
 
+    def input_files(self, graph: Graph) -> list[str]:
+        """The inputs that a recording was made with, if it holds them all."""
+        return []
+
     def start(self) -> None:
         """Called once in each new process. An error here is the user's, and no model's."""
 

@@ -71,6 +71,7 @@ def test_dumps_of_a_device(tflchef):
     tflchef("run", "m.tflite", "-i", "x.bin", "--all", "-o", "dumps/")
     command = ("compare", "m.tflite", "--on", "dumps:dumps", "-i", "x.bin")
     assert "no operator departs" in tflchef(*command).stdout
+    assert "no operator departs" in tflchef(*command[:-2]).stdout  # the dumped input serves
     dump = Path(f"dumps/tensor{model.graphs[0].index('c')}.bin")
     dump.write_bytes(bytes([dump.read_bytes()[0] ^ 4]) + dump.read_bytes()[1:])
     result = tflchef(*command, "--json")

@@ -25,6 +25,13 @@ class Dumps(Runtime):
     def shows(self, graph: Graph, index: int) -> bool:
         return _first_file(self._folder, _stems(graph.tensors[index], index)) is not None
 
+    def input_files(self, graph: Graph) -> list[str]:
+        found = [
+            _first_file(self._folder, [*_stems(graph.tensors[index], index), f"input{position}"])
+            for position, index in enumerate(graph.inputs)
+        ]
+        return [*filter(None, found)] if all(found) else []
+
     def load(self, job: Job) -> Session:
         steps = itertools.count()
 

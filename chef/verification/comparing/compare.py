@@ -57,6 +57,7 @@ def compare(
         except ChefError as error:
             return _known_misreading(first, error)
         results = []
+        inputs = inputs or rig.runtime.runtime.input_files(_entered(first, signature).graph())
         for key, specimen in specimens(first, rig.reference, inputs, signature):
             results.append(_on_runtime(rig, specimen))
             results[-1].signature = key
