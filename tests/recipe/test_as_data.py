@@ -80,3 +80,8 @@ def test_an_array_gives_its_type_where_none_is_stated():
     assert cooked(data=np.int8(3)) == ("INT8", 3)
     assert cooked(data=np.float64([0.5])) == ("FLOAT32", [0.5])
     assert cooked(data=np.int32([3]), type="UINT8") == ("UINT8", [3])
+    assert cooked(data=np.int32([3, 4]), type="uint8", shape=[2, 1]) == ("UINT8", [[3], [4]])
+    assert cooked(data=np.arange(4, dtype=">i2").reshape(2, 2).T) == ("INT16", [[0, 2], [1, 3]])
+    assert cooked(data=np.array(["a", "é"])) == ("STRING", [b"a", "é".encode()])
+    with pytest.raises(chef.ChefError, match=r"data: .* do not fit INT8"):
+        cooked(data=np.int32([300]), type="INT8")

@@ -1,5 +1,6 @@
 """Recipes that are not text: dictionaries, protobuf messages and their binary form."""
 
+import binascii
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -76,23 +77,15 @@ class Unfolder:
         if isinstance(value, os.PathLike):
             return Quoted(os.fsdecode(value))
         if isinstance(value, Mapping):
-            value = self._typed(value, path) if "operand" in path[-2:] else value
+            if "operand" in path[-2:] and isinstance(value.get("data"), np.ndarray | np.generic):
+                try:
+                    value = _with_array(value)
+                except ChefError as error:
+                    raise _error(self._file, (*path, "data"), str(error)) from None
             return {str(key): self.value(inner, (*path, str(key))) for key, inner in value.items()}
         if isinstance(value, Sequence):
             return [self.value(inner, (*path, i)) for i, inner in enumerate(value)]
         raise _error(self._file, path, f"a recipe cannot hold a {type(value).__name__}")
-
-    def _typed(self, operand: Mapping[Any, Any], path: Path) -> Mapping[Any, Any]:
-        """An array keeps its type where the operand states none, but floats default to FLOAT32."""
-        data = operand.get("data")
-        if not isinstance(data, np.ndarray | np.generic) or operand.get("type") is not None:
-            return operand
-        if data.dtype in (np.float64, object):
-            return operand
-        try:
-            return {**operand, "type": dtypes.type_of(data.dtype)}
-        except ChefError as error:
-            raise _error(self._file, (*path, "data"), str(error)) from None
 
     def _message(self, message: Message, path: Path) -> dict[str, Any]:
         if len(unknowns := unknown_fields.UnknownFieldSet(message)):
@@ -112,6 +105,21 @@ class Unfolder:
                 value = list(value)
             fields[field.name] = self.value(value, (*path, field.name))
         return fields
+
+
+def _with_array(operand: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """An array gives its type and shape where none is stated, and goes on as bytes if it fits."""
+    array, type, shape = np.asarray(operand["data"]), operand.get("type"), operand.get("shape")
+    if array.dtype == object:
+        return operand
+    if type is None:
+        type = "FLOAT32" if array.dtype == np.float64 else dtypes.type_of(array.dtype)
+    fits = shape is None or (isinstance(shape, list | tuple) and tuple(shape) == array.shape)
+    if not fits or "base64" in operand or dtypes.dtype_of(str(type)) is None:
+        return {**operand, "type": type}
+    raw = dtypes.encode(dtypes.convert(array, type), type)
+    text = binascii.b2a_base64(raw.data, newline=False).decode()
+    return {**operand, "type": type, "shape": list(array.shape), "data": None, "base64": text}
 
 
 def _number(value: int | float | complex) -> str:
