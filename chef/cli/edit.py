@@ -74,7 +74,7 @@ def edit(file: str, output: str, graph: int | None, load: Loader, **changes: Any
 
     if not any(changes.values()):
         raise click.UsageError("name a change, such as --batch, --shape or --prune")
-    edited = edit(load(file), graph=graph, **changes)
+    edited = edit(load(file), graph=graph, max_bytes=load.max_bytes, **changes)
     common.write_files(storage.contents(edited, output, None, "file"))
     for finding in edited.origin.findings:
         common.say(f"warning: {printable(finding.message)}")

@@ -8,9 +8,11 @@ from chef.analysis.structure import flow_findings
 from chef.analysis.validator import blocking, findings_of
 from chef.arrays import Shape
 from chef.errors import ChefError, Finding, printable, quoted
+from chef.limits import MAX_BYTES
 from chef.model import Model, Origin, TensorRef
 from chef.model.editing import require_model, tensor_list
 from chef.model.tables.table import store, stored
+from chef.ops.settings import Settings
 from chef.ops.versions import oldest_runtime
 from chef.transforms.ends import redescribe, strip_conversions
 from chef.transforms.resizing.inputs import with_batch, with_shapes
@@ -29,20 +31,22 @@ def edit(
     strip_quantize: bool = False,
     prune: bool = False,
     graph: int | None = None,
+    max_bytes: int = MAX_BYTES,
 ) -> Model:
     """A changed copy, with its signatures, metadata and attached files kept right.
 
     `shape` maps inputs to their new sizes, and `rename` tensors to their new names. Tensors are
     given as the model has them before the edit. They are looked for in `graph`; by default in the
     first graph, and then in the others. `batch` and `strip_quantize` apply to `graph`; by default
-    to the first and to those of all signatures. Warnings are the `origin.findings` of the result.
+    to the first and to those of all signatures. `max_bytes` limits a repeated constant, and the
+    trial of an operator. Warnings are the `origin.findings` of the result.
     """
     require_model(model, "edit")
     for name, given in (("shape", shape), ("rename", rename)):
         if not isinstance(given or {}, Mapping):
             raise ChefError(f"{name} must be a dict with tensors as keys, not {quoted(given)}")
     try:
-        editor = _Editor(model, graph)
+        editor = _Editor(model, graph, Settings(max_bytes=max_bytes))
         editor.rename(rename or {})
         editor.add_outputs(tensor_list(add_output))
         editor.resize(shape or {}, None if batch is None else _sizes([batch], "batch")[0])
@@ -58,8 +62,9 @@ def edit(
 class _Editor:
     """Until `resize`, the copy has its tensors in the places where the original has them."""
 
-    def __init__(self, original: Model, graph: int | None) -> None:
+    def __init__(self, original: Model, graph: int | None, limits: Settings) -> None:
         original.graph(graph or 0)
+        self._limits = limits
         self._original, self._model = original, original.clone()
         count, signed = len(original.graphs), (s.graph for s in original.signatures)
         self._entries = (
@@ -122,9 +127,9 @@ class _Editor:
                 raise ChefError(f"the shape {list(shape)} of {name} has no batch of {batch}")
             by_graph.setdefault(number, {})[graph.inputs.index(index)] = shape
         for number, chosen in by_graph.items():
-            self._model = with_shapes(self._model, number, chosen)
+            self._model = with_shapes(self._model, number, chosen, self._limits)
         for number in self._entries if batch else ():
-            self._model = with_batch(self._model, number, batch or 1)
+            self._model = with_batch(self._model, number, batch or 1, self._limits)
         if shapes or batch:
             self._require_no_new_faults()
 

@@ -235,6 +235,26 @@ output: y
     assert chef.edit(model, batch=3, add_output=np.int64(0)).graph().tensor("y").shape == (3, 1000)
 
 
+@pytest.mark.parametrize(
+    ("rows", "change"),
+    [(1, {"batch": 10**8}), (10**7, {"batch": 2}), (1, {"shape": {"x": [1, 1, 10**9]}})],
+)
+def test_trials_and_repeated_constants_keep_to_the_limit(rows, change):
+    token = np.zeros((1, 1, 6), np.float32)
+    model = built([1, rows, 6], lambda call, x: call("Concatenation", token, x, axis=1))
+    with pytest.raises(chef.ChefError, match="CONCATENATION.* over the limit of 1,000,000"):
+        chef.edit(model, max_bytes=10**6, **change)
+
+
+@needs_corpus
+def test_a_batch_with_compressed_weights():
+    model = chef.load(SHARED / "faults/compressed_table.tflite")
+    samples = np.int8([[1, 2, 3, 4], [4, 0, -3, 1]])
+    singles = [chef.Interpreter(model).run([sample[None]])[0] for sample in samples]
+    (together,) = chef.Interpreter(chef.edit(model, batch=2)).run([samples])
+    assert np.array_equal(together, np.concatenate(singles))
+
+
 def test_prune_removes_what_nothing_needs():
     model = built([2], lambda call, x: [call("Neg", x), call("Abs", x)][1])
     assert [op.type for op in chef.edit(model, prune=True).graphs[0].operators] == ["ABS"]

@@ -18,14 +18,18 @@ from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
+from chef.ops.settings import Settings
 from chef.transforms.resizing.batch_forms import Form, Forms, Layout, layout_of
 from chef.transforms.resizing.batch_trial import SAMPLES, Trial
 from chef.transforms.resizing.resizer import Resizer, arguments, value_of
 
 _LONGEST_KEY = 256
+_WRONG_FORM = tuple(error for error in KERNEL_ERRORS if error is not MemoryError)
 
 
-def batched(model: Model, number: int, inputs: Iterable[int], count: int) -> Model:
+def batched(
+    model: Model, number: int, inputs: Iterable[int], count: int, limits: Settings
+) -> Model:
     """A copy in which these inputs of a graph, whose first size is 1, hold `count` samples."""
     tensors = model.graphs[number].tensors
     for index in model.graphs[number].inputs:
@@ -36,7 +40,7 @@ def batched(model: Model, number: int, inputs: Iterable[int], count: int) -> Mod
 
     def attempt(job: _Job) -> Model:
         layouts = {index: Layout((job.count, *rest)) for index, rest in samples.items()}
-        _Batcher(result := model.clone(), number, job).run(layouts, is_entry=True)
+        _Batcher(result := model.clone(), number, limits, job).run(layouts, is_entry=True)
         return result
 
     try:
@@ -65,8 +69,8 @@ class _Job:
 
 
 class _Batcher(Resizer):
-    def __init__(self, model: Model, number: int, job: _Job) -> None:
-        super().__init__(model, number)
+    def __init__(self, model: Model, number: int, limits: Settings, job: _Job) -> None:
+        super().__init__(model, number, limits)
         self._job = job
         self._layouts: dict[int, Layout] = {}
 
@@ -117,7 +121,7 @@ class _Batcher(Resizer):
             if at not in given and roles[at] not in (Role.WEIGHT, Role.BIAS)
         }
         constants = {at: values for at, values in known.items() if values is not None}
-        forms = Forms(sample, roles, constants, self._job.count).all(given)
+        forms = Forms(sample, roles, constants, self._job.count, self.limits).all(given)
         if not self._job.replays:
             likeness = self._likeness(operator, sample, given)
             if likeness not in self._job.by_likeness:
@@ -167,12 +171,13 @@ class _Batcher(Resizer):
         forms: Iterator[Form | None],
         given: dict[int, Layout],
     ) -> int:
-        trial, refusals = Trial(definition, sample, [*given]), _refusals(definition, sample)
+        trial = Trial(definition, sample, [*given], self.limits)
+        refusals = _refusals(definition, sample)
         second_best = None
         for number, form in enumerate(forms):
             if second_best is not None and (form is None or form.layouts != given):
                 break
-            with contextlib.suppress(*KERNEL_ERRORS):
+            with contextlib.suppress(*_WRONG_FORM):
                 if form is None:
                     continue
                 node = self._changed_node(operator, definition, form)
@@ -255,7 +260,8 @@ class _Batcher(Resizer):
             )
             if any(tuple(inner) != outer for inner, outer in pairs):
                 return False
-            results = _Batcher(self.model, number, self._job).run(layouts) if layouts else []
+            parts = self.model, number, self.limits, self._job
+            results = _Batcher(*parts).run(layouts) if layouts else []
             self._job.calls[number] = [*map(layouts.get, given)], results
         taken, results = self._job.calls[number]
         if taken != [self._layouts.get(index) for index in operator.inputs]:

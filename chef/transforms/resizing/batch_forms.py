@@ -14,6 +14,7 @@ import numpy as np
 from chef.arrays import Array, Shape
 from chef.ops.node import Node
 from chef.ops.operands import Role
+from chef.ops.settings import Settings
 from chef.transforms.resizing.resizer import JOINED
 
 Values = dict[int | str, Any]
@@ -59,8 +60,14 @@ class Forms:
     """`sample` is the operator as it was. `constants` are its known operands, by position."""
 
     def __init__(
-        self, sample: Node, roles: list[Role], constants: Mapping[int, Array], count: int
+        self,
+        sample: Node,
+        roles: list[Role],
+        constants: Mapping[int, Array],
+        count: int,
+        limits: Settings,
     ) -> None:
+        self._limits = limits
         self._sample, self._roles, self._constants, self._count = sample, roles, constants, count
         options = sample.operator.options
         self._options = options.values() if options else {}
@@ -147,7 +154,8 @@ class Forms:
 
         def tiled(values: Array, axis: int, rank: int) -> Array:
             values = values.reshape((1,) * (rank - values.ndim) + values.shape)
-            return np.concatenate([values] * self._count, axis)
+            self._limits.require_memory(values.nbytes * self._count)
+            return np.tile(values, _scaled((1,) * values.ndim, axis, self._count))
 
         rank, step = len(layout.shape), layout.shape[layout.axis] // self._count
         yield {at: tiled(values, layout.axis, rank) for at, values in self._of(*JOINED).items()}

@@ -12,6 +12,7 @@ from chef.model import dtypes
 from chef.ops.arithmetic import CIRCLE
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
+from chef.ops.settings import Settings
 from chef.ops.support import Kernel
 from chef.transforms.resizing.batch_forms import Layout
 from chef.transforms.resizing.resizer import value_of
@@ -19,6 +20,8 @@ from chef.transforms.resizing.resizer import value_of
 SAMPLES = 2
 # Few values may agree by chance, so small operators get several rounds.
 _SMALL, _ROUNDS = 256, 6
+# Each value is held for both samples, apart and together, and once more to be compared.
+_VALUE_BYTES = 64
 
 # For each input, and for each output, the two samples' values.
 _Round = tuple[list[tuple[Array | None, Array | None]], list[tuple[Array, ...]]]
@@ -27,23 +30,29 @@ _Round = tuple[list[tuple[Array | None, Array | None]], list[tuple[Array, ...]]]
 class Trial:
     """Random values for the operator as it was, and what it makes of each sample."""
 
-    def __init__(self, definition: Definition, sample: Node, batched: Sequence[int]) -> None:
+    def __init__(
+        self, definition: Definition, sample: Node, batched: Sequence[int], limits: Settings
+    ) -> None:
+        specs = [*(sample.input(at) for at in batched), *filter(None, sample.outputs)]
+        sizes = [math.prod(spec.shape) for spec in specs]
+        limits.require_memory(
+            _VALUE_BYTES * sum(sizes) + SAMPLES * definition.scratch_bytes(sample)
+        )
+        rounds = _ROUNDS if any(size < _SMALL for size in sizes) else 1
         self._definition, self._sample = definition, sample
         self._random = np.random.default_rng(0)
         self._settings = sample.settings
         try:
-            self._rounds = [*self._single_results(batched)]
+            self._rounds = [*self._single_results(batched, rounds)]
         except UndefinedResultError:
             # The runtime fails on these values, which says nothing of the user's.
             self._settings = self._settings._replace(arithmetic=CIRCLE)
-            self._rounds = [*self._single_results(batched)]
+            self._rounds = [*self._single_results(batched, rounds)]
 
-    def _single_results(self, batched: Sequence[int]) -> Iterator[_Round]:
+    def _single_results(self, batched: Sequence[int], rounds: int) -> Iterator[_Round]:
         sample = self._sample
-        specs = [*(sample.input(at) for at in batched), *filter(None, sample.outputs)]
-        is_small = any(math.prod(spec.shape) < _SMALL for spec in specs)
         kernel = self._kernel(sample)
-        for _ in range(_ROUNDS if is_small else 1):
+        for _ in range(rounds):
             first = [self._values(at, spec) for at, spec in enumerate(sample.inputs)]
             second = [self._drawn(at) if at in batched else v for at, v in enumerate(first)]
             results = [_listed(kernel(*values)) for values in (first, second)]

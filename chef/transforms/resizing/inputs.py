@@ -7,13 +7,14 @@ from chef.errors import ChefError, Finding, quoted
 from chef.model import Graph, Model, Tensor
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
+from chef.ops.settings import Settings
 from chef.transforms.resizing.batch import batched
 from chef.transforms.resizing.sizes import follow
 
 _SHARED = (Role.WEIGHT, Role.BIAS, Role.SHAPE, Role.AXIS, Role.SETTING)
 
 
-def with_shapes(model: Model, number: int, shapes: Mapping[int, Shape]) -> Model:
+def with_shapes(model: Model, number: int, shapes: Mapping[int, Shape], limits: Settings) -> Model:
     """The model, or a copy, with these shapes for the inputs of a graph, by their place in it."""
     graph = model.graphs[number]
     tensors = {slot: graph.tensors[graph.inputs[slot]] for slot in shapes}
@@ -27,12 +28,13 @@ def with_shapes(model: Model, number: int, shapes: Mapping[int, Shape]) -> Model
     if len(counts) != 1:
         grown = []
     sizes = {s: (1, *shape[1:]) if s in grown else shape for s, shape in shapes.items()}
-    follow(model, number, {graph.inputs[slot]: (shape, None) for slot, shape in sizes.items()})
+    fixed = {graph.inputs[slot]: (shape, None) for slot, shape in sizes.items()}
+    follow(model, number, fixed, limits)
     inputs = [graph.inputs[slot] for slot in grown]
-    return batched(model, number, inputs, counts.pop()) if inputs else model
+    return batched(model, number, inputs, counts.pop(), limits) if inputs else model
 
 
-def with_batch(model: Model, number: int, count: int) -> Model:
+def with_batch(model: Model, number: int, count: int, limits: Settings) -> Model:
     """The model, or a copy, in which the inputs of a graph that share its batch have this one."""
     graph = model.graphs[number]
     flowing = [index for index in graph.inputs if not _only_configures(graph, index)]
@@ -46,7 +48,7 @@ def with_batch(model: Model, number: int, count: int) -> Model:
     }
     if count > 1 and all(tensor.shape and tensor.shape[0] == 1 for tensor in inputs.values()):
         try:
-            return batched(model, number, inputs, count)
+            return batched(model, number, inputs, count, limits)
         except ChefError as error:
             if before:
                 raise
@@ -63,7 +65,7 @@ def with_batch(model: Model, number: int, count: int) -> Model:
     for index, tensor in inputs.items():
         shape, signature = ((count, *sizes[1:]) for sizes in (tensor.shape or (), _stated(tensor)))
         declared[index] = shape, signature if -1 in signature else None
-    follow(model, number, declared)
+    follow(model, number, declared, limits)
     for tensor in outputs:
         if _stated(tensor)[:1] != (count,):
             name = quoted(graph.label(graph.index(tensor)))

@@ -10,10 +10,12 @@ from chef.analysis.inference import GraphShapes
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, Finding, quoted
 from chef.model import Model, Operator, Tensor, dtypes, flow
+from chef.model.tables.compression import Compression
 from chef.ops.definitions.shapes import RESHAPE
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
+from chef.ops.settings import Settings
 from chef.ops.versions import required_version
 
 JOINED = (Role.DATA, Role.CONDITION)
@@ -23,12 +25,16 @@ JOINED = (Role.DATA, Role.CONDITION)
 class Resizer:
     """Tensors and operators are only added until `finish`, so positions hold in both states."""
 
-    def __init__(self, model: Model, number: int) -> None:
-        self.model, self.number = model, number
+    def __init__(self, model: Model, number: int, limits: Settings) -> None:
+        self.model, self.number, self.limits = model, number, limits
         self.graph = model.graphs[number]
         self.operators = list(self.graph.operators)
         self._before = self.graph.clone()
         self.old = GraphShapes(model, self._before)
+        # What a compressed constant stores are not its values.
+        for lookups in table.lookups[number:][:1] if (table := Compression.of(model)) else ():
+            for index in {entry.tensor for entry in lookups} & {*range(len(self.graph.tensors))}:
+                self.old.specs[index] = _known(self.old.specs[index])._replace(load=None)
         for operator in self._before.operators:
             if (definition := definition_of(operator)) and not definition.stateful:
                 with contextlib.suppress(ChefError):
@@ -93,6 +99,8 @@ class Resizer:
     def refusal(self, position: int, cause: object) -> ChefError:
         if isinstance(cause, ChefError) and cause.findings:  # from a graph that it calls
             return cause
+        if isinstance(cause, MemoryError):
+            cause = "there is not enough memory for this"
         operator = self.operators[position]
         made = f" -> {quoted(self.graph.label(operator.outputs[0]))}" if operator.outputs else ""
         problem = f"cannot resize operator {position} ({operator.label}{made}): {cause}"

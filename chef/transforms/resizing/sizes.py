@@ -12,19 +12,22 @@ from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.following import Change
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
+from chef.ops.settings import Settings
 from chef.transforms.resizing.resizer import JOINED, Resizer, arguments, value_of
 
 Declared = tuple[Shape, Shape | None]
 """A shape, and its signature if some sizes are dynamic."""
 
 
-def follow(model: Model, number: int, inputs: Mapping[int, Declared]) -> None:
-    _Follower(model, number, {number: None}).run(inputs)
+def follow(model: Model, number: int, inputs: Mapping[int, Declared], limits: Settings) -> None:
+    _Follower(model, number, limits, {number: None}).run(inputs)
 
 
 class _Follower(Resizer):
-    def __init__(self, model: Model, number: int, visited: dict[int, object]) -> None:
-        super().__init__(model, number)
+    def __init__(
+        self, model: Model, number: int, limits: Settings, visited: dict[int, object]
+    ) -> None:
+        super().__init__(model, number, limits)
         # For each graph that has been entered: the shapes that it was given.
         self._visited = visited
         self._sizes: dict[int, set[int]] = collections.defaultdict(set)
@@ -109,7 +112,7 @@ class _Follower(Resizer):
                 if operand.role is Role.STATE and shape[:1] == old[:1]:
                     self.resize(index, (new[0], *shape[1:]))
                 elif operand.role in JOINED and (values := value_of(self.spec(index))) is not None:
-                    self.set_values(operator, {at: _repeated(values, old, new)})
+                    self.set_values(operator, {at: _repeated(values, old, new, self.limits)})
         self.infer(operator)
 
     def _call(self, operator: Operator, loops: bool) -> bool:
@@ -132,7 +135,7 @@ class _Follower(Resizer):
                 return False
             self._visited[number] = declared
             if declared:
-                _Follower(self.model, number, self._visited).run(declared)
+                _Follower(self.model, number, self.limits, self._visited).run(declared)
         callee = self.model.graphs[calls[-1][0]]
         if not self.changed.isdisjoint(operator.inputs):
             for index, inner in zip(operator.outputs, callee.outputs):
@@ -143,7 +146,7 @@ class _Follower(Resizer):
         return True
 
 
-def _repeated(values: Array, old: Shape, new: Shape) -> Array:
+def _repeated(values: Array, old: Shape, new: Shape, limits: Settings) -> Array:
     """The constant with its neighbour's new sizes, on axes along which it does not vary."""
     for axis in range(-min(values.ndim, len(old)), 0):
         if values.shape[axis] == old[axis] != new[axis]:
@@ -153,5 +156,6 @@ def _repeated(values: Array, old: Shape, new: Shape) -> Array:
                     f"its constant {list(values.shape)} varies along an axis that goes from "
                     f"{old[axis]} to {new[axis]}"
                 )
+            limits.require_memory(first.nbytes * new[axis])
             values = np.repeat(first, new[axis], axis)
     return values
