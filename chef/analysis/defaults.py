@@ -7,7 +7,7 @@ from chef.model import Graph, Operator
 from chef.ops.definition import KERNEL_ERRORS
 from chef.ops.node import Node
 from chef.ops.registry import definition_of
-from chef.ops.versions import required_version
+from chef.ops.versions import is_16x8, required_version
 
 
 def imply_options(node: Node, stated: Collection[str]) -> None:
@@ -25,9 +25,10 @@ def imply_options(node: Node, stated: Collection[str]) -> None:
 def choose_versions(operators: Iterable[tuple[Graph, Operator]]) -> None:
     """As in the converter, operators of one kind share the highest version that any needs."""
     chosen = list(operators)
+    in_16x8 = is_16x8({graph for graph, _ in chosen})
     highest: dict[str, int] = {}
     for graph, operator in chosen:
-        needed = required_version(operator, graph) or 1
+        needed = required_version(operator, graph, in_16x8) or 1
         highest[operator.label] = max(needed, highest.get(operator.label, 1))
     for _, operator in chosen:
         operator.version = highest[operator.label]

@@ -9,7 +9,7 @@ from chef.ops.arithmetic import Arithmetic
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec
 from chef.ops.support import MISREAD, Objection, advice
-from chef.ops.versions import known_versions
+from chef.ops.versions import known_versions, version_16x8
 from chef.schema.formats import OPERATORS
 
 
@@ -47,9 +47,11 @@ def loading_faults(
         yield Objection("runtime-version", f"{operator.label}: {problem}")
 
 
-def version_advice(definition: Definition, node: Node) -> str | None:
+def version_advice(definition: Definition, node: Node, in_16x8: bool) -> str | None:
     operator = node.operator
     if node.arithmetic.is_format or operator.version >= (needed := definition.version(node)):
+        return None
+    if in_16x8 and operator.version >= (needed := min(needed, version_16x8(definition, node))):
         return None
     problem = f"it has version {operator.version}, but its types and options need {needed}"
     return f"{operator.label}: {problem}; older runtimes would load it and fail"
@@ -68,8 +70,8 @@ def fixed_size_fault(output: Tensor, inferred: Shape | None, title: str) -> Obje
     if 0 in shape and shape != (0,):
         problem = f"has the empty shape {list(shape)}, which {title} refuses for an output"
         return Objection("runtime-shape", problem)
-    is_open = not shape or -1 in (output.shape_signature or ())
-    if inferred is not None and is_open and math.prod(inferred) != math.prod(shape):
+    # Its kernels count and broadcast by the declared shapes, so even an axis of 1 matters.
+    if inferred is not None and inferred != shape and (shape or math.prod(inferred) != 1):
         problem = f"needs the shape {list(inferred)}, not {list(shape)}, as {title} never resizes"
         return Objection(MISREAD, problem)
     return None

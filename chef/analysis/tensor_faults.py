@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from chef.errors import ChefError, Severity
 from chef.model import Quantization, Tensor, dtypes
 from chef.ops.arithmetic import Arithmetic
+from chef.ops.micro_tensors import UNSIZED_TYPES, misreading
 from chef.ops.support import MISREAD
 
 Fault = tuple[Severity, str, str, str]
@@ -36,6 +37,12 @@ def tensor_faults(tensor: Tensor, arithmetic: Arithmetic) -> Iterator[Fault]:
             f"is a variable with data, which {arithmetic.title} refuses; leave out one of them"
         )
         yield "error", "runtime-operands", "is_variable", problem
+    if arithmetic.rules == "micro":
+        if tensor.type in UNSIZED_TYPES:
+            problem = f"is {tensor.type}, for which {arithmetic.title} cannot plan memory"
+            yield "error", "runtime-type", "type", problem
+        if misread := misreading(tensor):
+            yield "error", MISREAD, *misread
 
 
 def _data_faults(tensor: Tensor, size: int) -> Iterator[Fault]:
@@ -98,5 +105,3 @@ def _loading_faults(tensor: Tensor, quant: Quantization, arithmetic: Arithmetic)
         )
     elif zero_points or arithmetic.is_format:
         yield "warning", "bad-quantization", "quant", problem
-    else:
-        yield "error", MISREAD, "quant", f"{problem}; {arithmetic.title} then ignores the scale"

@@ -28,6 +28,7 @@ from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.registry import Lookup, extended
 from chef.ops.support import REFUSALS
+from chef.ops.versions import is_16x8
 from chef.schema.formats import TFLITE
 
 SHAPE_FREE_CODES = ("type-mismatch", "operand-count", "bad-quantization")
@@ -42,9 +43,9 @@ def findings_of(
     """By the rules of an arithmetic's runtime; by default, of the one for the model's format."""
     chosen, lookup = arithmetic_for(arithmetic, model.format), extended(definitions)
     findings = list(model.origin.findings)
-    compressed = compressed_tensors(model)
+    compressed, in_16x8 = compressed_tensors(model), is_16x8(model.graphs)
     for number in range(len(model.graphs)):
-        findings += _GraphCheck(model, number, chosen, lookup).run(compressed)
+        findings += _GraphCheck(model, number, chosen, lookup, in_16x8).run(compressed)
     findings += call_findings(model, range(len(model.graphs)))[1]
     findings += _signature_findings(model)
     findings += _header_findings(model, chosen)
@@ -58,10 +59,12 @@ def blocking(findings: Iterable[Finding]) -> list[Finding]:
 
 
 class _GraphCheck:
-    def __init__(self, model: Model, number: int, arithmetic: Arithmetic, lookup: Lookup) -> None:
+    def __init__(
+        self, model: Model, number: int, arithmetic: Arithmetic, lookup: Lookup, in_16x8: bool
+    ) -> None:
         self._model, self._number, self._lookup = model, number, lookup
         self._graph = graph = model.graphs[number]
-        self._arithmetic = arithmetic
+        self._arithmetic, self._in_16x8 = arithmetic, in_16x8
         self._shapes = GraphShapes(model, graph, arithmetic, lookup)
         self._findings: list[Finding] = []
         # Tensors whose declared shape is a placeholder, on which no shape error may rest.
@@ -82,7 +85,8 @@ class _GraphCheck:
                     self._shapes.specs[index] = Spec.of(tensor)._replace(load=None)
                     continue
                 self._about(index, field, severity, code, problem)
-                if severity == "error" and field in ("type", "shape", "data"):
+                is_fatal = severity == "error" and code not in REFUSALS
+                if is_fatal and field in ("type", "shape", "data"):
                     self._shapes.specs[index] = None
                 elif code == "bad-shape-signature":
                     self._shapes.signatures.pop(index, None)
@@ -165,7 +169,7 @@ class _GraphCheck:
             if not refused:  # or advice would mostly repeat an error in other words
                 for code, message, severity in definition.advice(node):
                     self._add(severity, code, path, f"{label}: {message}")
-                return version_advice(definition, node)
+                return version_advice(definition, node, self._in_16x8)
         except InvalidError as error:
             if sure or error.code in SHAPE_FREE_CODES:
                 self._add("error", error.code, path, f"{label}: {error}")

@@ -14,6 +14,7 @@ from chef.model.dtypes import dtype_of
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.drawing import Draw
 from chef.ops.following import Follow
+from chef.ops.micro_tensors import as_micro_reads
 from chef.ops.node import Node, Spec
 from chef.ops.operands import UNARY, Operand, Role
 from chef.ops.specification import Quantizing, specification_advice
@@ -51,6 +52,8 @@ class Definition:
     quantizing: Quantizing | None = None
     # The version that the converter gives it.
     version: Callable[[Node], int] = field(default=lambda _: 1)
+    # The one that its quantizer for int16 activations gives, if that is not the one for int8.
+    version_16x8: Callable[[Node], int] | None = None
     draw: Draw | None = None
     # What each runtime asks of it; None where the runtime lacks it. A custom operator that it
     # lacks is no error, since users register their own.
@@ -184,6 +187,8 @@ class Definition:
         if main and self.types and main.type not in self.types:
             raise UnsupportedError(f"no kernel for {main.type}, only for {', '.join(self.types)}")
         own = support and main and support.kernels.get(main.type)
+        if node.arithmetic.fixes_sizes:
+            return as_micro_reads(node, own or self.prepare)
         return (own or self.prepare)(node)
 
     def scratch_bytes(self, node: Node) -> int:

@@ -102,6 +102,17 @@ class Node:
                 return options
         return Options.of(table)
 
+    @property
+    def has_options(self) -> bool:
+        """Without them a runtime goes by zeros, which are not always the schema's defaults."""
+        options = self.options
+        return options is self.operator.options or options is self.operator.second_options
+
+    @property
+    def inputs_are_as_declared(self) -> bool:
+        tensors, given = self.graph.tensors, zip(self.operator.inputs, self.inputs)
+        return all(not spec or spec.shape == (tensors[index].shape or ()) for index, spec in given)
+
     def input(self, position: int) -> Spec:
         if position >= len(self.inputs) or (spec := self.inputs[position]) is None:
             raise InvalidError(f"input {position} is required", "operand-count")

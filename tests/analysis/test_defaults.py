@@ -4,6 +4,7 @@ import numpy as np
 
 import chef
 from chef.analysis.defaults import choose_versions
+from chef.runtimes.protocol import Call
 from tests.support import SHARED, needs_corpus, run_litert
 
 DEPTHWISE = """
@@ -41,15 +42,37 @@ def test_counts_of_operands_need_not_be_stated():
 
 @needs_corpus
 def test_versions_are_the_converter_s():
-    """Its quantizer for int16 activations writes the int8 versions, which are too low."""
     compared = 0
     with zipfile.ZipFile(SHARED / "corpus/converted.zip") as archive:
         for name in (name for name in archive.namelist() if name.endswith(".tflite")):
             model = chef.load(archive.read(name))
-            if not any(t.type == "INT16" and t.scaling for g in model.graphs for t in g.tensors):
-                operators = [(graph, op) for graph in model.graphs for op in graph.operators]
-                theirs = [(op.label, op.version) for _, op in operators]
-                choose_versions(operators)
-                assert [(op.label, op.version) for _, op in operators] == theirs, name
-                compared += len(theirs)
-    assert compared > 5000
+            operators = [(graph, op) for graph in model.graphs for op in graph.operators]
+            theirs = [(op.label, op.version) for _, op in operators]
+            if "16x8" in name:
+                assert "low-version" not in [finding.code for finding in chef.check(model)], name
+            choose_versions(operators)
+            assert [(op.label, op.version) for _, op in operators] == theirs, name
+            compared += len(theirs)
+    assert compared > 6000
+
+
+def test_int16_activations_get_the_versions_of_int8():
+    def cooked(fields):
+        return chef.from_recipe(
+            "operand: {name: x, type: INT16, shape: [2], quant: {scale: 0.5, zero_point: 0}}\n"
+            f"operation: {{type: Maximum, input: [x, x], output: y{fields}}}\ninput: x\noutput: y"
+        )
+
+    assert cooked("").graphs[0].operators[0].version == 2
+    assert chef.check(cooked("")) == []
+    assert [finding.code for finding in chef.check(cooked(", version: 1"))] == ["low-version"]
+
+
+def test_an_inferred_depth_multiplier_gives_tflite_micro_the_right_channels(runtime):
+    model = chef.from_recipe(
+        "operand: [{name: x, shape: [1, 1, 1, 2]},"
+        " {name: w, shape: [1, 1, 1, 4], data: [1, 2, 3, 4]}]"
+        "\noperation: {type: DepthwiseConv2D, input: [x, w], output: y}\ninput: x\noutput: y"
+    )
+    ((y,),) = runtime("tflm").run(model, [Call([np.float32([[[[1, 10]]]])])])
+    assert y.ravel().tolist() == [1, 2, 30, 40]

@@ -266,11 +266,23 @@ def test_a_projection_may_be_no_wider_than_litert_s_buffer():
         shape = (1, 3) if operator == "LSTM" else (1, 1, 3)
         states = zeros("FLOAT32", (1, outputs)), zeros("FLOAT32", (1, 2))
         output = Out("FLOAT32", None, (*shape[:-1], outputs))
-        model = stateful(operator, [zeros("FLOAT32", shape), *learned, *states], output, [18, 19])
+        inputs = [zeros("FLOAT32", shape), *learned, *states]
+        model = stateful(operator, inputs, output, [18, 19], fused_activation_function="TANH")
         return [finding.code for finding in chef.check(model)]
 
     assert codes("LSTM", 2) == codes(SEQUENCE, 18) == []
     assert codes("LSTM", 3) == codes(SEQUENCE, 19) == ["runtime-shape"]
+
+
+def test_litert_misreads_a_float_lstm_without_an_activation(runtime):
+    shapes = [(1, 1)] * 8 + [None] * 3 + [(1,)] * 4 + [None, None]
+    learned = [shape and Const(np.ones(shape, np.float32)) for shape in shapes]
+    inputs = [zeros("FLOAT32", (1, 1)), *learned, *[zeros("FLOAT32", (1, 1))] * 2]
+    model = stateful("LSTM", inputs, Out("FLOAT32", None, (1, 1)), [18, 19])
+    x, gate = [np.float32([[1]])], 1 / (1 + np.exp(-2))
+    assert chef.Interpreter(model, arithmetic="circle").run(x)[0] == pytest.approx(gate * gate * 2)
+    assert runtime("litert").run(model, [Call(x)])[0][0] == pytest.approx(gate * 2)
+    assert [finding.code for finding in chef.check(model)] == ["runtime-misreads"]
 
 
 def test_tflite_micro_reads_hybrid_weights_as_floats():

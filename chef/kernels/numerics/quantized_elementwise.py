@@ -125,6 +125,13 @@ def prelu(x: Integers, alpha: Integers, scaling: Scaling) -> Integers:
     return requantize(np.maximum(x, 0), scaling) + multiply(np.minimum(x, 0), alpha, scaling)
 
 
+def leaky_relu(x: Integers, scaling: Scaling) -> Integers:
+    """Alpha is the second scale. Its sign is applied last, which decides how ties are rounded."""
+    slope = product_ratio(scaling)
+    sloped = scaling.rescale(np.minimum(x, 0), abs(slope))
+    return requantize(np.maximum(x, 0), scaling) + (-sloped if slope < 0 else sloped)
+
+
 def comparable(x: Integers, y: Integers, scaling: Scaling, relative: bool) -> tuple[Array, Array]:
     """What comparisons see: real values in 256ths, or else on a scale relative to the wider one."""
     if relative:

@@ -33,7 +33,7 @@ from chef.ops.definitions._weighted import require_kernel_types
 from chef.ops.drawing import Flow, Learned
 from chef.ops.node import Node
 from chef.ops.operands import BIAS, Operand, Role, learned
-from chef.ops.support import Objection, refuses
+from chef.ops.support import Objection, misreads, refuses
 
 GATES = ("input", "forget", "cell", "output")
 NONE = (ABSENT,) * len(GATES)
@@ -193,6 +193,9 @@ def litert_demands(node: Node, wiring: Wiring, types: Types, spare: int = 0) -> 
         if not (value := getattr(options, name)) >= 0:
             yield refuses(node, "options", f"needs a {name} of 0 or more, not {value:g}")
     yield from symmetric(node, [*at.matrices, *at.peepholes])
+    if node.input(0).type == "FLOAT32" and options.fused_activation_function == "NONE":
+        how = "reads a stale buffer in place of the cell state if the activation is NONE"
+        yield misreads(node, f"{how}; TANH is the usual one")
 
 
 def multiply_adds(node: Node, wiring: Wiring) -> int:

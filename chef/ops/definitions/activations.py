@@ -105,10 +105,7 @@ def _leaky_scaling(node: Node) -> Scaling:
 def _prepare_leaky_relu(node: Node) -> Kernel:
     if node.input(0).type == "FLOAT32":
         return plain(node, functools.partial(elementary.leaky_relu, alpha=node.options.alpha))
-    one = np.ones((), np.int64)
-    return quantized(
-        node, lambda x, s: quantized_elementwise.prelu(x, one, s), _leaky_scaling(node)
-    )
+    return quantized(node, quantized_elementwise.leaky_relu, _leaky_scaling(node))
 
 
 def _infer_prelu(node: Node) -> Spec:
@@ -251,6 +248,7 @@ DEFINITIONS = [
         _prepare_leaky_relu,
         _ALL,
         version=by_type(INT16=2),
+        version_16x8=lambda _: 2,
         draw=_draw_leaky_relu,
         litert=_SCALED,
         micro=Support(MICRO_INT16, (one_scale_each,)),

@@ -18,6 +18,7 @@ from chef.ops.definitions._codings import blocks_of, is_blockwise, scale_count
 from chef.ops.definitions._simple import FLOAT, declared_type, require, require_rank
 from chef.ops.definitions._weighted import (
     CURVES,
+    INTEGER_WEIGHTS,
     PLAIN,
     TYPES,
     WEIGHTED,
@@ -187,10 +188,11 @@ def _format(parts: Parts, *formats: str) -> Iterator[Objection]:
 def _litert_quantization(parts: Parts) -> Iterator[Objection]:
     x, weights = parts.x, parts.weights
     packed, per_channel = weights.type in ("INT4", "INT2"), scale_count(weights) > 1
+    checks_hybrid = x.type == "FLOAT32" and not parts.node.arithmetic.trusts_layers
     if packed or per_channel or x.type == "FLOAT32":
-        checked = x.type == "FLOAT32" and not parts.node.arithmetic.trusts_layers
-        yield from asymmetry(parts.node, weights, refused=packed or checked)
-    if x.type in QUANTIZED and per_channel and weights.quant and weights.quant.quantized_dimension:
+        yield from asymmetry(parts.node, weights, refused=packed or checks_hybrid)
+    reads_axis = x.type in QUANTIZED or (checks_hybrid and weights.type in INTEGER_WEIGHTS)
+    if reads_axis and per_channel and weights.quant and weights.quant.quantized_dimension:
         yield refuses(parts.node, "quantization", "needs weights with the quantized_dimension 0")
 
 

@@ -158,6 +158,7 @@ DEFINITIONS = [
         (INPUT, positions("indices", lambda node: least_size(node.input(0).shape, node.input(1)))),
         quantizing=KEPT,
         version=_gather_nd_version,
+        version_16x8=lambda node: max(3, _gather_nd_version(node)),
         draw=_draw_gather_nd,
         litert=Support(_GATHERED, (ranks(1), _values_to_gather)),
         micro=Support(MICRO_USUAL, (ranks(1), _INT32_INDICES, _few_coordinates)),

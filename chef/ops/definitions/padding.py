@@ -126,6 +126,16 @@ def _infer_mirror(node: Node) -> Sequence[Spec]:
     return _padded(node, mode, _MIRROR_TABLE_TYPES)
 
 
+def _litert_mode(node: Node) -> Iterator[Objection]:
+    if not node.has_options:
+        yield refuses(node, "options", "needs options with the mode REFLECT or SYMMETRIC")
+
+
+def _micro_mode(node: Node) -> Iterator[Objection]:
+    if not node.has_options:
+        yield misreads(node, "pads as for SYMMETRIC if there are no options; state the mode")
+
+
 def _prepare(node: Node, mode: str = "CONSTANT") -> Kernel:
     # Imported here, so that checking a model does not load the machinery that runs one.
     from chef.kernels.tiled.padding import plan_pad
@@ -200,8 +210,10 @@ DEFINITIONS = [
             quantizing=KEPT,
             version=FOR_INT8_AND_INT16,
             draw=_draw_mirror,
-            litert=Support(MOVABLE, (output_coded_like(), symmetric_int16, _check_reflected)),
-            micro=Support(_MICRO_TYPES),
+            litert=Support(
+                MOVABLE, (output_coded_like(), symmetric_int16, _check_reflected, _litert_mode)
+            ),
+            micro=Support(_MICRO_TYPES, (_micro_mode,)),
             exact=True,
         )
     ),

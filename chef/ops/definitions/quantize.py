@@ -226,6 +226,14 @@ def _quantize_version(node: Node) -> int:
     )
 
 
+def _quantize_version_16x8(node: Node) -> int:
+    """Those at a graph's float inputs are added after the quantizer has set its versions."""
+    if (version := _quantize_version(node)) > 2:
+        return version
+    is_edge = node.input(0).type == "FLOAT32" and node.operator.inputs[0] in node.graph.inputs
+    return 1 if is_edge else 2
+
+
 def _dequantize_version(node: Node) -> int:
     int8 = 5 if scale_count(node.input(0)) > 1 else 2
     return by_type(FLOAT8=9, UINT4=8, INT2=7, INT4=6, INT16=3, FLOAT16=3, INT8=int8)(node)
@@ -237,6 +245,7 @@ QUANTIZE = Definition(
     _prepare_quantize,
     ("FLOAT32", "INT8", "UINT8", "INT16", "INT32"),
     version=_quantize_version,
+    version_16x8=_quantize_version_16x8,
     litert=Support(checks=[_targets(_LITERT_TARGETS, QUANTIZED), _litert_int16]),
     micro=Support(checks=[_targets(_MICRO_TARGETS, ())]),
     kernel_numbers=_quantize_numbers,
@@ -249,6 +258,7 @@ DEQUANTIZE = Definition(
     _prepare_dequantize,
     ("FLOAT16", *_STORED, "INT32", "INT64", "FLOAT32", "BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2"),
     version=_dequantize_version,
+    version_16x8=lambda node: 2 if node.input(0).type == "INT16" else _dequantize_version(node),
     litert=Support(("FLOAT16", *_STORED), [_litert_dequantize, symmetric_int16]),
     micro=Support(QUANTIZED, [_micro_dequantize]),
     kernel_numbers=lambda node: _coding_numbers(node.input(0), "input", -1),

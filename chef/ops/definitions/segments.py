@@ -7,7 +7,6 @@ from random import Random
 import numpy as np
 
 from chef.arrays import Array
-from chef.errors import ChefError
 from chef.kernels import reduction
 from chef.kernels.numerics.fixed_point import saturate
 from chef.kernels.numerics.quantized_elementwise import rescaled_total
@@ -70,6 +69,11 @@ def _check_no_gaps(node: Node) -> Iterator[Objection]:
         yield refuses(node, "operands", rule)
 
 
+def _require_segments(ids: Array, count: int) -> None:
+    highest = ids.max(initial=-1)
+    require(highest < count, f"the segment {highest} is out of range for {count} segments")
+
+
 def _infer_segments(node: Node) -> Spec:
     """Without a third input to count them, the segments are in order and the last one tells."""
     source, ids = node.input(0), node.input(1)
@@ -78,6 +82,8 @@ def _infer_segments(node: Node) -> Spec:
     if len(node.inputs) == 3:
         require_type(ids, INDICES, "the segment numbers")
         count = sizes(node, 2, "the number of segments", 1)[0]
+        if ids.load:
+            _require_segments(node.value(1), count)
     else:
         require_rank(ids, 1, 1, "the segment numbers")
         numbers = sizes(node, 1, "the segment numbers")
@@ -97,8 +103,7 @@ def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definiti
         shape = node.output().shape
 
         def kernel(x: Array, ids: Array, *_count: Array) -> Array:
-            if (ids >= shape[0]).any():
-                raise ChefError(f"the segment {ids.max()} is out of range for {shape[0]} segments")
+            _require_segments(ids, shape[0])
             rows = x.reshape(ids.size, math.prod(shape[1:]))
             return reduction.by_segments(function, rows, ids.reshape(-1), shape[0]).reshape(shape)
 

@@ -125,6 +125,7 @@ DEFINITIONS = [
         outputs=_MANY,
         quantizing=KEPT,
         version=by_type(FLOAT8=6, FLOAT16=5, BFLOAT16=5, INT16=4, BOOL=3, INT8=2, UINT8=2),
+        version_16x8=lambda _: 1,
         draw=_draw_unpack,
         litert=Support((*MICRO_WIDE, "UINT8", *HALVES, "BOOL"), (not_empty, coded_alike())),
         micro=Support(MICRO_WIDE),

@@ -96,7 +96,7 @@ def _sum_numbers(node: Node, sign: int) -> Numbers:
 
 def _asks_for_shifts(node: Node) -> bool:
     """To LiteRT an operator without options has the flag clear, whatever the schema's default."""
-    return bool(node.operator.options and node.options.pot_scale_int16)
+    return node.has_options and node.options.pot_scale_int16
 
 
 def _power_of_two_shifts(node: Node) -> list[int] | None:

@@ -181,6 +181,7 @@ DEFINITIONS = [
         quantizing=WEIGHTED,
         follow=following.upsampled,
         version=_version,
+        version_16x8=lambda node: 3 if Parts(node, _LAYOUT).activation == "NONE" else 4,
         draw=_draw,
         litert=litert_support(
             _LAYOUT,

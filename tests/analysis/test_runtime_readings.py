@@ -1,0 +1,117 @@
+"""Models that a runtime reads otherwise than they are written, beside what it really does."""
+
+import numpy as np
+import pytest
+
+import chef
+from chef.runtimes.protocol import Call, RuntimeFaultError
+
+
+def one(operands, operation, inputs="x"):
+    return chef.from_recipe(
+        f"operand: [{operands}]\noperation: {{{operation}, output: y}}\n"
+        f"input: [{inputs}]\noutput: y"
+    )
+
+
+def errors(model, arithmetic):
+    return {f.code for f in chef.check(model, arithmetic) if f.severity == "error"}
+
+
+def ours(model, arithmetic, *inputs):
+    return chef.Interpreter(model, arithmetic=arithmetic).run(inputs)[0]
+
+
+def theirs(model, runtime, *inputs):
+    return runtime.run(model, [Call(inputs)])[0][0]
+
+
+MIRROR = (
+    "{name: x, shape: [3]}, {name: p, type: INT32, shape: [1, 2], data: [1, 1]},"
+    "{name: y, shape: [5]}",
+    "type: MirrorPad, input: [x, p], no_options: true",
+)
+MISREAD_BY_MICRO = {
+    "an output with another axis of 1": (
+        "{name: x, shape: [3]}, {name: c, shape: [2, 1], data: [1, 2]},"
+        "{name: y, shape: [2, 3, 1]}",
+        "type: Mul, input: [x, c]",
+    ),
+    "a variable with data": (
+        "{name: x, shape: [3]}, {name: c, shape: [3], data: [1, 2, 3], is_variable: true}",
+        "type: Add, input: [x, c]",
+    ),
+    "a scale without a zero point": (
+        "{name: x, type: INT8, shape: [3], quant: {scale: 0.5}}",
+        "type: Dequantize, input: x",
+    ),
+    "a mirror without options": MIRROR,
+}
+
+
+@pytest.mark.parametrize("case", MISREAD_BY_MICRO)
+def test_what_tflite_micro_misreads_has_no_result(case, runtime):
+    model = one(*MISREAD_BY_MICRO[case])
+    x = np.array([1, 2, 3], model.graphs[0].tensor("x").dtype)
+    meant = ours(model, "circle", x)
+    assert theirs(model, runtime("tflm"), x).ravel().tolist() != meant.ravel().tolist()
+    assert errors(model, "tflm") == {"runtime-misreads"}
+    with pytest.raises(chef.ChefError, match="TFLite Micro"):
+        ours(model, "tflm", x)
+
+
+def test_tflite_micro_keeps_a_declared_scalar(runtime):
+    model = one(
+        "{name: x, shape: [2]}, {name: a, type: INT32, shape: [1]}, {name: y, shape: []}",
+        "type: ReduceMax, input: [x, a], options: {keep_dims: true}",
+        "x, a",
+    )
+    inputs = np.float32([1, 2]), np.int32([0])
+    assert ours(model, "tflm", *inputs).tolist() == 2
+    assert theirs(model, runtime("tflm"), *inputs).tolist() == 2
+    assert ours(model, "litert", *inputs).tolist() == [2]
+
+
+REFUSED = {
+    "a mirror without options": ("litert", "runtime-options", *MIRROR),
+    "hybrid weights scaled along their columns": (
+        "litert",
+        "runtime-quantization",
+        "{name: x, shape: [1, 2]}, {name: w, type: INT8, shape: [2, 2], data: [1, 2, 3, 4],"
+        " quant: {scale: [1, 2], zero_point: [0, 0], quantized_dimension: 1}}",
+        "type: FullyConnected, input: [x, w]",
+    ),
+    "a constant segment past the last": (
+        "litert",
+        "invalid-operator",
+        "{name: x, shape: [2]}, {name: i, type: INT32, data: [0, 2]},"
+        "{name: n, type: INT32, data: [2]}, {name: y, shape: [2]}",
+        "type: UNSORTED_SEGMENT_SUM, input: [x, i, n]",
+    ),
+    "a string anywhere": (
+        "tflm",
+        "runtime-type",
+        "{name: x, shape: [2]}, {name: s, type: STRING, shape: [1], data: [a]}",
+        "type: Neg, input: x",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_a_runtime_refuses_is_an_error(case, runtime):
+    name, code, *recipe = REFUSED[case]
+    model = one(*recipe)
+    with pytest.raises(RuntimeFaultError):
+        theirs(model, runtime(name), np.ones(model.graphs[0].tensor("x").shape, "f"))
+    assert errors(model, name) == {code}
+
+
+@pytest.mark.parametrize("name", ["litert", "tflm"])
+def test_a_negative_slope_rounds_its_ties_before_the_sign(name, runtime):
+    model = one(
+        "{name: x, type: INT8, shape: [4], quant: {scale: 0.5, zero_point: 0}},"
+        "{name: y, type: INT8, shape: [4], quant: {scale: 1, zero_point: 0}}",
+        "type: LeakyRelu, input: x, options: {alpha: -1}",
+    )
+    x = np.int8([-3, -1, 1, 3])
+    assert ours(model, name, x).tolist() == theirs(model, runtime(name), x).tolist() == [1, 0, 1, 2]
