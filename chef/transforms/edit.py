@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from chef.analysis.structure import flow_findings
-from chef.analysis.validator import blocking, findings_of
+from chef.analysis.validator import findings_of
 from chef.arrays import Shape
 from chef.errors import ChefError, Finding, printable, quoted
 from chef.limits import MAX_BYTES
@@ -168,10 +168,14 @@ class _Editor:
         raise errors[0]
 
     def _require_no_new_faults(self) -> None:
-        if faults := blocking(findings_of(self._model)):
-            known = {finding.code for finding in blocking(findings_of(self._original))}
+        if faults := _errors(self._model):
+            known = {finding.code for finding in _errors(self._original)}
             if new := [finding for finding in faults if finding.code not in known]:
                 raise ChefError.of(new)
+
+
+def _errors(model: Model) -> list[Finding]:
+    return [finding for finding in findings_of(model) if finding.severity == "error"]
 
 
 def _sizes(values: Any, what: str) -> Shape:

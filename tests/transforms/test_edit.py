@@ -255,6 +255,24 @@ def test_a_batch_with_compressed_weights():
     assert np.array_equal(together, np.concatenate(singles))
 
 
+def test_samples_along_another_axis_are_pointed_out():
+    model = built([1, 2, 3], lambda call, x: call("Transpose", x, ints(2, 0, 1)))
+    (warning,) = chef.edit(model, batch=3).origin.findings
+    assert "[3, 3, 2], has its samples along axis 1" in warning.message
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_an_output_size_of_which_only_the_batch_is_computed_follows(batch):
+    def layers(call, x):
+        first = call("Slice", call("Shape", x, out_type="INT32"), ints(0), ints(1))
+        size = call("Concatenation", first, ints(6, 6, 2), axis=0)
+        return call("TransposeConv", size, floats(2, 3, 3, 1), x)
+
+    edited = chef.edit(built([-1, 4, 4, 1], layers), shape={"x": [batch, 8, 5, 1]})
+    (result,) = run_litert(chef.to_bytes(edited), [floats(batch, 8, 5, 1)])
+    assert result.shape == (batch, 10, 7, 2)
+
+
 def test_prune_removes_what_nothing_needs():
     model = built([2], lambda call, x: [call("Neg", x), call("Abs", x)][1])
     assert [op.type for op in chef.edit(model, prune=True).graphs[0].operators] == ["ABS"]

@@ -6,7 +6,6 @@ use two samples whatever the batch, and their choices are then replayed at its r
 """
 
 import contextlib
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -21,7 +20,7 @@ from chef.ops.registry import definition_of
 from chef.ops.settings import Settings
 from chef.transforms.resizing.batch_forms import Form, Forms, Layout, layout_of
 from chef.transforms.resizing.batch_trial import SAMPLES, Trial
-from chef.transforms.resizing.resizer import Resizer, arguments, value_of
+from chef.transforms.resizing.resizer import Resizer, arguments, refusals_of, value_of, warn
 
 _LONGEST_KEY = 256
 _WRONG_FORM = tuple(error for error in KERNEL_ERRORS if error is not MemoryError)
@@ -172,7 +171,7 @@ class _Batcher(Resizer):
         given: dict[int, Layout],
     ) -> int:
         trial = Trial(definition, sample, [*given], self.limits)
-        refusals = _refusals(definition, sample)
+        refusals = refusals_of(definition, sample)
         second_best = None
         for number, form in enumerate(forms):
             if second_best is not None and (form is None or form.layouts != given):
@@ -187,7 +186,7 @@ class _Batcher(Resizer):
                 is_best = all(layout is None or layout.is_outermost for layout in outputs)
                 if not is_best and (self._job.outermost or second_best is not None):
                     continue
-                if _refusals(definition, node) <= refusals and trial.passes(
+                if refusals_of(definition, node) <= refusals and trial.passes(
                     node, form.layouts, outputs
                 ):
                     if is_best:
@@ -209,16 +208,7 @@ class _Batcher(Resizer):
                 array = np.asarray(value, self.graph.tensors[operator.inputs[key]].dtype)
                 inputs[key] = node.input(key)._replace(shape=array.shape, load=array.view)
         node.inputs = inputs
-        inferred = definition.output_specs(node)
-        node.outputs = [
-            Spec(o.type, new.shape, o.quant) for o, new in zip(node.outputs, inferred) if o
-        ]
-        # Some checks look at what the graph declares.
-        node.graph = dataclasses.replace(self.graph, tensors=list(self.graph.tensors))
-        for index, spec in zip(operator.outputs, inferred):
-            tensor = self.graph.tensors[index]
-            node.graph.tensors[index] = dataclasses.replace(tensor, shape=spec.shape)
-        return node
+        return self.with_outputs(node, definition)
 
     def _output_layouts(
         self, operator: Operator, shapes: list[tuple[int, ...]]
@@ -276,6 +266,10 @@ class _Batcher(Resizer):
     def _restore_rank(self, index: int) -> None:
         """An output has the batch as its first axis, in place of a 1 if it had one there."""
         layout, sample = self._layouts.get(index), self.old_shape(index)
+        if layout and not layout.is_outermost:
+            name, shape = quoted(self.graph.label(index)), list(layout.shape)
+            note = f"the output {name}, {shape}, has its samples along axis {layout.axis}"
+            warn(self.model, note)
         if layout is None or not layout.is_outermost or index in self.graph.inputs:
             return
         view = self.view(index, (self._job.count, *sample[sample[:1] == (1,) :]))
@@ -283,8 +277,3 @@ class _Batcher(Resizer):
             tensors = self.graph.tensors
             tensors[index].name, tensors[view].name = tensors[view].name, tensors[index].name
             self.model.replace_outputs(index, view, self.number)
-
-
-def _refusals(definition: Definition, node: Node) -> set[str]:
-    """Runtimes take some operators only up to a certain rank."""
-    return {found.code for found in definition.objections(node) if found.severity == "error"}

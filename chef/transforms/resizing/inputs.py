@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from chef.arrays import Shape
-from chef.errors import ChefError, Finding, quoted
+from chef.errors import ChefError, quoted
 from chef.model import Graph, Model, Tensor
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
 from chef.ops.settings import Settings
 from chef.transforms.resizing.batch import batched
+from chef.transforms.resizing.resizer import warn
 from chef.transforms.resizing.sizes import follow
 
 _SHARED = (Role.WEIGHT, Role.BIAS, Role.SHAPE, Role.AXIS, Role.SETTING)
@@ -57,8 +58,7 @@ def with_batch(model: Model, number: int, count: int, limits: Settings) -> Model
                 f"graph {number} declares its batch dynamic, so it is resized as by a runtime; "
                 f"that it keeps the samples apart was not shown: {error.cause()}"
             )
-            findings = (*model.origin.findings, Finding("warning", "edit", note))
-            model.origin = model.origin._replace(findings=findings)
+            warn(model, note)
     outputs = [graph.tensors[index] for index in graph.outputs]
     outputs = [tensor for tensor in outputs if before and _stated(tensor)[:1] == (before,)]
     declared = {}

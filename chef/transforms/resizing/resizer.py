@@ -1,6 +1,7 @@
 """What changing a size and changing the batch share: a graph as it was, and as it becomes."""
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from chef.arrays import Array, Shape
 from chef.errors import ChefError, Finding, quoted
 from chef.model import Model, Operator, Tensor, dtypes, flow
 from chef.model.tables.compression import Compression
+from chef.ops.definition import Definition
 from chef.ops.definitions.shapes import RESHAPE
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
@@ -67,6 +69,19 @@ class Resizer:
         for index, (spec, signature) in zip(operator.outputs, self.new.outputs(operator)):
             self._set(index, spec, signature)
         operator.version = max(operator.version, required_version(operator, self.graph) or 1)
+
+    def with_outputs(self, node: Node, definition: Definition) -> Node:
+        """The node as a runtime would see it, with the outputs that its inputs now give."""
+        inferred = definition.output_specs(node)
+        node.outputs = [
+            Spec(o.type, new.shape, o.quant) for o, new in zip(node.outputs, inferred) if o
+        ]
+        # Some checks look at what the graph declares.
+        node.graph = dataclasses.replace(self.graph, tensors=list(self.graph.tensors))
+        for index, spec in zip(node.operator.outputs, inferred):
+            tensor = self.graph.tensors[index]
+            node.graph.tensors[index] = dataclasses.replace(tensor, shape=spec.shape)
+        return node
 
     def set_values(self, operator: Operator, values: Mapping[Any, Any]) -> None:
         """New options, by name, and new constants, by position: the old ones may be shared."""
@@ -183,3 +198,13 @@ def arguments(resizer: Resizer, operator: Operator, callee: int) -> dict[int, in
     inputs = resizer.model.graphs[callee].inputs
     given = operator.inputs[len(operator.inputs) - len(inputs) :]
     return dict(zip(inputs, given)) if len(given) == len(inputs) and -1 not in given else None
+
+
+def refusals_of(definition: Definition, node: Node) -> set[str]:
+    """Runtimes refuse some operators that have a meaning, such as those of a high rank."""
+    return {found.code for found in definition.objections(node) if found.severity == "error"}
+
+
+def warn(model: Model, note: str) -> None:
+    findings = (*model.origin.findings, Finding("warning", "edit", note))
+    model.origin = model.origin._replace(findings=findings)

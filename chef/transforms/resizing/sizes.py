@@ -1,6 +1,7 @@
 """Follow new input sizes through a graph, by each operator's own rule."""
 
 import collections
+import contextlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,7 @@ from chef.ops.following import Change
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
 from chef.ops.settings import Settings
-from chef.transforms.resizing.resizer import JOINED, Resizer, arguments, value_of
+from chef.transforms.resizing.resizer import JOINED, Resizer, arguments, refusals_of, value_of
 
 Declared = tuple[Shape, Shape | None]
 """A shape, and its signature if some sizes are dynamic."""
@@ -83,11 +84,20 @@ class _Follower(Resizer):
         ]
         if any(value_of(self.old.specs[index]) is None for index in sizing):
             return
-        if not self.changed.isdisjoint(sizing) and self._fits(operator):
+        if not self.changed.isdisjoint(sizing) and self._has_followed(position, definition):
             return
         if old != new or (sizing and self._sizes):
             change = Change(self.old_node(position), old, new, self._sizes)
             self.set_values(operator, definition.follow(change))
+
+    def _has_followed(self, position: int, definition: Definition) -> bool:
+        """Whether its computed sizes are right. Converters may compute the batch, and no other."""
+        if not self._fits(operator := self.operators[position]):
+            return False
+        with contextlib.suppress(ChefError):
+            node = self.with_outputs(self.new.node(operator), definition)
+            return refusals_of(definition, node) <= refusals_of(definition, self.old_node(position))
+        return True
 
     def _fits(self, operator: Operator) -> bool:
         try:
