@@ -273,6 +273,12 @@ def test_an_output_size_of_which_only_the_batch_is_computed_follows(batch):
     assert result.shape == (batch, 10, 7, 2)
 
 
+@needs_corpus
+def test_a_batch_of_an_lstm_whose_states_start_from_float16_constants():
+    archive = SHARED / "corpus/converted.zip"
+    gives_the_single_results(chef.load(f"{archive}:keras2_lstm_min_f16.tflite"))
+
+
 def test_prune_removes_what_nothing_needs():
     model = built([2], lambda call, x: [call("Neg", x), call("Abs", x)][1])
     assert [op.type for op in chef.edit(model, prune=True).graphs[0].operators] == ["ABS"]

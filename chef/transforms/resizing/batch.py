@@ -105,8 +105,8 @@ class _Batcher(Resizer):
         roles = [operand.role if operand else Role.DATA for operand in operands]
         for index, role in zip(operator.inputs, roles):
             if role is Role.STATE and index >= 0 and index not in self._layouts:
-                first, *rest = self.old_shape(index)
-                self._hold(index, Layout((first * self._job.count, *rest)))
+                self.resize_state(index, self.old_shape(index)[0] * self._job.count)
+                self._layouts[index] = Layout(self.spec(index).shape)
         given = {at: self._layouts[i] for at, i in enumerate(operator.inputs) if i in self._layouts}
         if self._works_on_shapes(
             position, operator, [at for at in given if not (o := operands[at]) or not o.shape_only]

@@ -9,7 +9,7 @@ import numpy as np
 
 from chef.analysis.inference import GraphShapes
 from chef.arrays import Array, Shape
-from chef.errors import ChefError, Finding, quoted
+from chef.errors import ChefError, Finding, InvalidError, quoted
 from chef.model import Model, Operator, Tensor, dtypes, flow
 from chef.model.tables.compression import Compression
 from chef.ops.definition import Definition
@@ -64,6 +64,16 @@ class Resizer:
     def resize(self, index: int, shape: Shape, signature: Shape | None = None) -> None:
         """Give a tensor a shape that no operator here works out."""
         self._set(index, Spec(self.graph.tensors[index].type, tuple(shape)), signature)
+
+    def resize_state(self, index: int, rows: int) -> None:
+        """A float16 model fills its states from constants, which need as many rows."""
+        old = self.old_shape(index)
+        self.resize(index, new := (rows, *old[1:]))
+        filler = self.graph.producer(index)
+        if filler and len(filler.inputs) == 1:
+            start = value_of(self.spec(filler.inputs[0]))
+            if start is not None:
+                self.set_values(filler, {0: repeated(start, old, new, self.limits)})
 
     def infer(self, operator: Operator) -> None:
         for index, (spec, signature) in zip(operator.outputs, self.new.outputs(operator)):
@@ -198,6 +208,21 @@ def arguments(resizer: Resizer, operator: Operator, callee: int) -> dict[int, in
     inputs = resizer.model.graphs[callee].inputs
     given = operator.inputs[len(operator.inputs) - len(inputs) :]
     return dict(zip(inputs, given)) if len(given) == len(inputs) and -1 not in given else None
+
+
+def repeated(values: Array, old: Shape, new: Shape, limits: Settings) -> Array:
+    """The constant with its neighbour's new sizes, on axes along which it does not vary."""
+    for axis in range(-min(values.ndim, len(old)), 0):
+        if values.shape[axis] == old[axis] != new[axis]:
+            first = values.take([0], axis)
+            if (values != first).any():
+                raise InvalidError(
+                    f"its constant {list(values.shape)} varies along an axis that goes from "
+                    f"{old[axis]} to {new[axis]}"
+                )
+            limits.require_memory(first.nbytes * new[axis])
+            values = np.repeat(first, new[axis], axis)
+    return values
 
 
 def refusals_of(definition: Definition, node: Node) -> set[str]:

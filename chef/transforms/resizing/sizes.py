@@ -4,9 +4,7 @@ import collections
 import contextlib
 from collections.abc import Mapping
 
-import numpy as np
-
-from chef.arrays import Array, Shape
+from chef.arrays import Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.model import Model, Operator
 from chef.ops.definition import KERNEL_ERRORS, Definition
@@ -14,7 +12,14 @@ from chef.ops.following import Change
 from chef.ops.operands import Role
 from chef.ops.registry import definition_of
 from chef.ops.settings import Settings
-from chef.transforms.resizing.resizer import JOINED, Resizer, arguments, refusals_of, value_of
+from chef.transforms.resizing.resizer import (
+    JOINED,
+    Resizer,
+    arguments,
+    refusals_of,
+    repeated,
+    value_of,
+)
 
 Declared = tuple[Shape, Shape | None]
 """A shape, and its signature if some sizes are dynamic."""
@@ -120,9 +125,9 @@ class _Follower(Resizer):
                     continue
                 shape = self.spec(index).shape
                 if operand.role is Role.STATE and shape[:1] == old[:1]:
-                    self.resize(index, (new[0], *shape[1:]))
+                    self.resize_state(index, new[0])
                 elif operand.role in JOINED and (values := value_of(self.spec(index))) is not None:
-                    self.set_values(operator, {at: _repeated(values, old, new, self.limits)})
+                    self.set_values(operator, {at: repeated(values, old, new, self.limits)})
         self.infer(operator)
 
     def _call(self, operator: Operator, loops: bool) -> bool:
@@ -154,18 +159,3 @@ class _Follower(Resizer):
                 signature = self.old.signatures[index] if grows else result.shape_signature
                 self.resize(index, result.shape or (), signature)
         return True
-
-
-def _repeated(values: Array, old: Shape, new: Shape, limits: Settings) -> Array:
-    """The constant with its neighbour's new sizes, on axes along which it does not vary."""
-    for axis in range(-min(values.ndim, len(old)), 0):
-        if values.shape[axis] == old[axis] != new[axis]:
-            first = values.take([0], axis)
-            if (values != first).any():
-                raise InvalidError(
-                    f"its constant {list(values.shape)} varies along an axis that goes from "
-                    f"{old[axis]} to {new[axis]}"
-                )
-            limits.require_memory(first.nbytes * new[axis])
-            values = np.repeat(first, new[axis], axis)
-    return values
