@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from chef.errors import ChefError, Severity
-from chef.model import Quantization, Tensor, dtypes
+from chef.model import Model, Quantization, Tensor, dtypes
 from chef.ops.arithmetic import Arithmetic
 from chef.ops.micro_tensors import UNSIZED_TYPES, misreading
 from chef.ops.support import MISREAD
@@ -13,7 +13,7 @@ Fault = tuple[Severity, str, str, str]
 """Severity, code, the field at fault, and a message that follows the tensor's name."""
 
 
-def tensor_faults(tensor: Tensor, arithmetic: Arithmetic) -> Iterator[Fault]:
+def tensor_faults(model: Model, tensor: Tensor, arithmetic: Arithmetic) -> Iterator[Fault]:
     shape = tensor.shape or ()
     if isinstance(tensor.type, int):
         yield "error", "unknown-type", "type", f"has the unknown type {tensor.type}"
@@ -41,7 +41,7 @@ def tensor_faults(tensor: Tensor, arithmetic: Arithmetic) -> Iterator[Fault]:
         if tensor.type in UNSIZED_TYPES:
             problem = f"is {tensor.type}, for which {arithmetic.title} cannot plan memory"
             yield "error", "runtime-type", "type", problem
-        if misread := misreading(tensor):
+        if misread := misreading(model, tensor):
             yield "error", MISREAD, *misread
 
 

@@ -26,6 +26,7 @@ from chef.model import Model, Operator
 from chef.ops.arithmetic import Arithmetic, arithmetic_for
 from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
+from chef.ops.operands import Role
 from chef.ops.registry import Lookup, extended
 from chef.ops.support import REFUSALS
 from chef.ops.versions import is_16x8
@@ -79,7 +80,8 @@ class _GraphCheck:
         for index, tensor in enumerate(graph.tensors):
             if (kind := self._likeness.kind(index)) in sound:
                 continue
-            for severity, code, field, problem in tensor_faults(tensor, self._arithmetic):
+            faults = tensor_faults(self._model, tensor, self._arithmetic)
+            for severity, code, field, problem in faults:
                 self._likeness.set_apart(index)
                 if field == "data" and (self._number, index) in compressed:
                     self._shapes.specs[index] = Spec.of(tensor)._replace(load=None)
@@ -125,6 +127,8 @@ class _GraphCheck:
         for fault in unloadable or declaration_faults(operator):
             self._add(fault.severity, fault.code, path, fault.message)
         sure = self._unsure.isdisjoint(operator.inputs)
+        if sure and definition and shapes.signatures:
+            sure = not self._has_open_list(operator, definition)
         results, valid = None, all(shapes.specs[index] for index in operator.inputs if index >= 0)
         try:
             results = shapes.outputs(operator) if valid and definition else None
@@ -156,6 +160,16 @@ class _GraphCheck:
             node = shapes.node(operator).settled()
             return self._objections(path, definition, node, sure, bool(unloadable))
         return None
+
+    def _has_open_list(self, operator: Operator, definition: Definition) -> bool:
+        """Whether it is given sizes or axes of which even the number is a placeholder."""
+        return any(
+            index in self._shapes.signatures
+            and index in self._graph.inputs
+            and (operand := definition.operand(position)) is not None
+            and operand.role in (Role.SHAPE, Role.AXIS)
+            for position, index in enumerate(operator.inputs)
+        )
 
     def _objections(
         self, path: Path, definition: Definition, node: Node, sure: bool, refused: bool

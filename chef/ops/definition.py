@@ -18,7 +18,17 @@ from chef.ops.micro_tensors import as_micro_reads
 from chef.ops.node import Node, Spec
 from chef.ops.operands import UNARY, Operand, Role
 from chef.ops.specification import Quantizing, specification_advice
-from chef.ops.support import MISREAD, REFUSALS, Check, Kernel, Objection, Prepare, Support, refuses
+from chef.ops.support import (
+    MISREAD,
+    REFUSALS,
+    Check,
+    Kernel,
+    Objection,
+    Prepare,
+    Support,
+    misreads,
+    refuses,
+)
 from chef.schema.formats import OPERATORS
 
 Count = int | tuple[int, int | None]
@@ -157,7 +167,7 @@ class Definition:
             name = self.inputs[self.main_input].name
             yield refuses(node, "type", f"takes {' or '.join(types)} as {name}, not {main.type}")
             return
-        found: list[Objection] = []
+        found = [] if self.key[0] or node.arithmetic.is_format else _sparse_inputs(node, support)
         undecided = None
         for check in support.checks:
             try:
@@ -211,6 +221,13 @@ class Definition:
 def no_kernel(_node: Node) -> Kernel:
     """The `prepare` of an operator of which only the operands and options are known."""
     raise UnsupportedError("it has no kernel")
+
+
+def _sparse_inputs(node: Node, support: Support) -> list[Objection]:
+    for position, index in enumerate(node.operator.inputs):
+        if index >= 0 and node.graph.tensors[index].sparsity and position not in support.sparse:
+            return [misreads(node, f"reads the sparse input {position} as dense; store it whole")]
+    return []
 
 
 def _require_count(side: str, given: int, count: Count) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from chef.errors import UnsupportedError, quoted
-from chef.model import Tensor
+from chef.model import Model, Tensor
 from chef.ops.node import Node, Spec
 from chef.ops.specification import scale_and_zero_point
 from chef.ops.support import Kernel, Prepare
@@ -14,11 +14,14 @@ UNSIZED_TYPES = ("STRING", "VARIANT")
 """It plans memory for no model that holds one of these."""
 
 
-def misreading(tensor: Tensor) -> tuple[str, str] | None:
+def misreading(model: Model, tensor: Tensor) -> tuple[str, str] | None:
     """The field that it passes over, and a message that follows the tensor's name."""
     quant = tensor.quant
     if quant and quant.scale.size and not quant.zero_point.size and quant.details is None:
         return "quant", "has no zero point, so TFLite Micro ignores its scale; 0 would fit"
+    if tensor.buffer and (model.external_data or tensor.buffer.external):
+        problem = "is stored after the FlatBuffer, where TFLite Micro does not look"
+        return "buffer", f"{problem}; cook it without ext_offset"
     if tensor.is_variable and tensor.buffer:
         start = scale_and_zero_point(Spec.of(tensor))[1] if tensor.type == "INT8" else 0
         if (tensor.buffer.raw != start % 256).any():
@@ -31,7 +34,7 @@ def as_micro_reads(node: Node, prepare: Prepare) -> Kernel:
     """Refuses operands that it misreads. One value that is declared a scalar stays a scalar."""
     graph, operator = node.graph, node.operator
     for index in (*operator.inputs, *operator.outputs):
-        if index >= 0 and (misread := misreading(graph.tensors[index])):
+        if index >= 0 and (misread := misreading(node.model, graph.tensors[index])):
             raise UnsupportedError(f"tensor {quoted(graph.label(index))} {misread[1]}")
     kernel = prepare(node)
     if len(operator.outputs) == 1 and not graph.tensors[operator.outputs[0]].shape:

@@ -54,6 +54,8 @@ class Support(NamedTuple):
     checks: Sequence[Check] = ()
     # In place of the definition's `prepare`, for the types that the runtime computes its own way.
     kernels: Mapping[TypeName, Prepare] = MappingProxyType({})
+    # The inputs that it can read in a sparse form.
+    sparse: Sequence[int] = ()
 
 
 def refuses(node: Node, what: str, rule: str) -> Objection:

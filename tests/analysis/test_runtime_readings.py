@@ -33,8 +33,7 @@ MIRROR = (
 )
 MISREAD_BY_MICRO = {
     "an output with another axis of 1": (
-        "{name: x, shape: [3]}, {name: c, shape: [2, 1], data: [1, 2]},"
-        "{name: y, shape: [2, 3, 1]}",
+        "{name: x, shape: [3]}, {name: c, shape: [2, 1], data: [1, 2]},{name: y, shape: [2, 3, 1]}",
         "type: Mul, input: [x, c]",
     ),
     "a variable with data": (
@@ -88,6 +87,12 @@ REFUSED = {
         "{name: n, type: INT32, data: [2]}, {name: y, shape: [2]}",
         "type: UNSORTED_SEGMENT_SUM, input: [x, i, n]",
     ),
+    "a dense input to densify": (
+        "litert",
+        "runtime-operands",
+        "{name: x, shape: [2]}",
+        "type: Densify, input: x",
+    ),
     "a string anywhere": (
         "tflm",
         "runtime-type",
@@ -115,3 +120,46 @@ def test_a_negative_slope_rounds_its_ties_before_the_sign(name, runtime):
     )
     x = np.int8([-3, -1, 1, 3])
     assert ours(model, name, x).tolist() == theirs(model, runtime(name), x).tolist() == [1, 0, 1, 2]
+
+
+def test_tflite_micro_finds_no_constant_after_the_flatbuffer(runtime):
+    model = one("{name: x, shape: [2]}, {name: c, data: [1.0, 2.0]}", "type: Add, input: [x, c]")
+    model.external_data, x = True, np.float32([10, 20])
+    assert theirs(model, runtime("tflm"), x).tolist() != [11, 22]
+    assert (errors(model, "tflm"), errors(model, "litert")) == ({"runtime-misreads"}, set())
+    with pytest.raises(chef.ChefError, match="after the FlatBuffer"):
+        ours(model, "tflm", x)
+
+
+@pytest.mark.parametrize("name", ["litert", "tflm"])
+def test_any_operator_misreads_a_sparse_constant(name, runtime):
+    sparse = "{name: c, shape: [2, 2], data: [0, 0, 0, 5], make_sparse: true}"
+    model = one("{name: x, shape: [2, 2]}, " + sparse, "type: Add, input: [x, c]")
+    x = np.zeros((2, 2), "f")
+    assert theirs(model, runtime(name), x)[0, 0] == 5
+    assert ours(model, "circle", x).tolist() == [[0, 0], [0, 5]]
+    assert errors(model, name) == {"runtime-misreads"}
+
+
+def test_a_list_of_sizes_may_have_an_open_length(runtime):
+    lists = (f"{{name: {name}, type: INT32, shape: [1], shape_signature: [-1]}}" for name in "bs")
+    model = one(
+        f"{{name: x, shape: [2, 2]}}, {', '.join(lists)}, {{name: y, shape: [1, 1]}}",
+        "type: Slice, input: [x, b, s]",
+        "x, b, s",
+    )
+    inputs = np.float32([[1, 2], [3, 4]]), np.int32([1, 0]), np.int32([1, 1])
+    assert theirs(model, runtime("litert"), *inputs).tolist() == [[3]]
+    assert ours(model, "litert", *inputs).tolist() == [[3]]
+    assert errors(model, "litert") == set()
+
+
+def test_litert_once_skipped_plain_int16_in_not_equal(runtime):
+    model = one(
+        "{name: x, type: INT16, shape: [64]}, {name: c, type: INT16, data: [2]}",
+        "type: NotEqual, input: [x, c]",
+    )
+    x, litert = np.arange(64, dtype=np.int16), runtime("litert")
+    is_wrong = theirs(model, litert, x).tolist() != (x != 2).tolist()
+    assert errors(model, litert.runtime.arithmetic) == ({"runtime-misreads"} if is_wrong else set())
+    assert (errors(model, "litert"), errors(model, "litert-2.5")) == ({"runtime-misreads"}, set())

@@ -20,7 +20,6 @@ from chef.ops.definitions._weighted_demands import (
     bias_scale,
     centered_int16,
     channel_scales,
-    dense_inputs,
     ignored_curve,
     layer_check,
     no_blocks,
@@ -136,7 +135,7 @@ def circle_support(layout: Layout) -> Support:
 def _support(layout: Layout, pairings: Mapping[TypeName, Pairing], *own: Rule) -> Support:
     shared = paired_types(pairings), channel_scales(), workable_multipliers(_rounding)
     check = layer_check(layout, *shared, no_blocks, ignored_curve, *own)
-    return Support(tuple(map(str, pairings)), [check, dense_inputs])
+    return Support(tuple(map(str, pairings)), [check])
 
 
 def _litert_demands(parts: Parts) -> Iterator[Objection]:

@@ -161,13 +161,6 @@ def no_blocks(parts: Parts) -> Iterator[Objection]:
         yield refuses(parts.node, "quantization", "takes no blockwise weights in this operator")
 
 
-def dense_inputs(node: Node) -> Iterator[Objection]:
-    for position, index in enumerate(node.operator.inputs):
-        if index >= 0 and node.graph.tensors[index].sparsity:
-            yield misreads(node, f"reads the sparse input {position} as dense; store it whole")
-            return
-
-
 def workable_multipliers(rounding_of: Callable[[Parts], Rounding]) -> Rule:
     """Also raises InvalidError where the scales give no multiplier or activation range at all."""
 

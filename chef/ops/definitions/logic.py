@@ -74,6 +74,8 @@ def _comparison(
             yield from one_scale_each(node)
             yield from positive_scales(node)
             yield from () if _is_relative(node) else _check_scales_below_one(node)
+        elif compare is np.not_equal and node.input(0).type == "INT16" and not _is_relative(node):
+            yield misreads(node, "writes no result for INT16 without a scale; INT32 would fit")
 
     micro_types = (
         *MICRO_INT8,

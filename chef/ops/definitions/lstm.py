@@ -39,7 +39,6 @@ from chef.ops.definitions._sequences import (
     typed,
     variables,
 )
-from chef.ops.definitions._weighted_demands import dense_inputs
 from chef.ops.drawing import Drawn, Flow, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT, learned
@@ -148,7 +147,7 @@ DEFINITIONS = [
         _OPERANDS,
         outputs=(1, 4),
         draw=ranked(2, 2)(lambda dice, x: _draw(dice, x, {})),
-        litert=Support(("FLOAT32", "INT8", "UINT8"), [_litert]),
+        litert=Support(("FLOAT32", "INT8", "UINT8"), [_litert], sparse=_WIRING.matrices),
         replaces=lambda operator: BASIC_STATES if _is_basic(operator) else _WIRING.states,
         **_SHARED,
     ),
@@ -160,7 +159,7 @@ DEFINITIONS = [
         _OPERANDS,
         draw=ranked(3, 3)(lambda dice, x: _draw(dice, x, drawing.flags(dice, "time_major"))),
         litert=Support(("FLOAT32", "INT8"), [_litert]),
-        micro=Support(checks=[_micro, dense_inputs]),
+        micro=Support(checks=[_micro]),
         **_SHARED,
     ),
 ]

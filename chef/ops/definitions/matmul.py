@@ -32,7 +32,6 @@ from chef.ops.definitions._weighted_demands import (
     Rule,
     asymmetry,
     centered_int16,
-    dense_inputs,
     no_blocks,
     paired_types,
     workable_multipliers,
@@ -180,9 +179,7 @@ def _support(pairings: dict[TypeName, Pairing], own: Rule) -> Support:
         parts = _parts(node)
         return [objection for rule in rules for objection in rule(parts)]
 
-    return Support(
-        tuple(map(str, pairings)), [ranks(most=5), ranks(most=5, position=1), check, dense_inputs]
-    )
+    return Support(tuple(map(str, pairings)), [ranks(most=5), ranks(most=5, position=1), check])
 
 
 def _version(node: Node) -> int:

@@ -210,6 +210,11 @@ def _infer_densify(node: Node) -> list[Spec]:
     return [Spec(x.type, x.shape, x.quant)]
 
 
+def _sparse_constant(node: Node) -> Iterator[Objection]:
+    if not node.graph.tensors[node.operator.inputs[0]].sparsity:
+        yield refuses(node, "operands", "needs a sparse constant as its input")
+
+
 def _prepare_densify(node: Node) -> Kernel:
     # The interpreter makes every sparse constant dense as it loads it.
     return lambda values: values
@@ -275,6 +280,7 @@ DEFINITIONS = [
         _prepare_densify,
         ("FLOAT32", "FLOAT16", "INT8"),
         (learned("sparse weights"),),
+        litert=Support(checks=(_sparse_constant,), sparse=(0,)),
         exact=True,
     ),
 ]

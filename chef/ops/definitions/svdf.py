@@ -31,7 +31,6 @@ from chef.ops.definitions._sequences import (
 )
 from chef.ops.definitions._simple import FLOAT, dtype, require, require_rank
 from chef.ops.definitions._weighted import narrow_rounding, require_kernel_types, when_constant
-from chef.ops.definitions._weighted_demands import dense_inputs
 from chef.ops.drawing import Drawn, Flow, Learned, ranked
 from chef.ops.node import Node, Spec
 from chef.ops.operands import INPUT
@@ -133,7 +132,6 @@ def _requantization(node: Node, source: Spec, weights: Spec, target: Spec) -> Re
 
 def _shared_demands(node: Node) -> Iterator[Objection]:
     yield from variables(node, [_STATE])
-    yield from dense_inputs(node)
     yield from state_shape(node, _STATE)
     yield from symmetric(node, (_FEATURES, _TIME))
     if node.input(0).type == "INT8":
