@@ -260,3 +260,13 @@ def test_quantized_root_of_a_negative_is_an_error(operator):
 def test_negative_integer_power_is_an_error():
     with pytest.raises(ChefError, match="negative power"):
         run("POW", [np.int32([2]), np.int32([-1])], "INT32")
+
+
+@pytest.mark.parametrize("other", [(1, 40, 1, 3), (3,), (2, 40, 30, 3), (40, 30, 1), ()])
+def test_select_among_many_rows(other):
+    rng = np.random.default_rng(0)
+    shapes = {"BOOL": [(40, 30, 1)], "FLOAT32": [(1, 40, 30, 3), other]}
+    condition, a, b = (random_values(rng, type, shape) for type in shapes for shape in shapes[type])
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    for values in ([a, b], [b, a]):
+        assert_agrees("SELECT_V2", [condition, *values], Out("FLOAT32", None, shape))

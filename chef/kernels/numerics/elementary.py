@@ -27,6 +27,7 @@ _CUBIC_LOGIT = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
 
 _THREE, _SIX = np.array(3, np.float32), np.array(6, np.float32)
 _GATE = clamper(0, 6, _SIX.dtype)
+_MANY_ROWS = 1024
 
 
 def rounded(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -122,10 +123,25 @@ def complex_product(a: Array, b: Array) -> Array:
 def select(condition: Array, a: Array, b: Array) -> Array:
     """`np.where` by arithmetic on the bits, since it mispredicts a branch for every other value."""
     if condition.shape[-1:] in ((), (1,)):  # whole rows go one way
-        return np.where(condition, a, b)
+        return _select_rows(condition, a, b)
     bits = np.dtype(f"u{a.itemsize}")
     first, second = a.view(bits), b.view(bits)
     return np.asarray((first ^ second) * condition ^ second).view(a.dtype)
+
+
+def _select_rows(condition: Array, a: Array, b: Array) -> Array:
+    """Many short rows are faster to look up by number than to broadcast."""
+    if (
+        condition.size < _MANY_ROWS
+        or not a.ndim
+        or a.shape[-1:] != b.shape[-1:]
+        or not a.size * b.size
+    ):
+        return np.where(condition, a, b)
+    rows = np.concatenate([side.reshape(-1, a.shape[-1]) for side in (a, b)])
+    first, second = np.split(np.arange(len(rows)), [a.size // a.shape[-1]])
+    chosen = np.where(condition[..., 0], first.reshape(a.shape[:-1]), second.reshape(b.shape[:-1]))
+    return rows.take(chosen, 0)
 
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:
