@@ -80,6 +80,14 @@ REFUSED = {
         " quant: {scale: [1, 2], zero_point: [0, 0], quantized_dimension: 1}}",
         "type: FullyConnected, input: [x, w]",
     ),
+    "an int16 layer without options": (
+        "litert",
+        "runtime-options",
+        "{name: x, type: INT16, shape: [1, 1], quant: &q {scale: 1, zero_point: 0}},"
+        "{name: w, type: INT8, shape: [1, 1], data: [2], quant: *q},"
+        "{name: y, type: INT16, shape: [1, 1], quant: *q}",
+        "type: FullyConnected, input: [x, w], no_options: true",
+    ),
     "a constant segment past the last": (
         "litert",
         "invalid-operator",
@@ -106,8 +114,9 @@ REFUSED = {
 def test_what_a_runtime_refuses_is_an_error(case, runtime):
     name, code, *recipe = REFUSED[case]
     model = one(*recipe)
+    x = model.graphs[0].tensor("x")
     with pytest.raises(RuntimeFaultError):
-        theirs(model, runtime(name), np.ones(model.graphs[0].tensor("x").shape, "f"))
+        theirs(model, runtime(name), np.ones(x.shape, x.dtype))
     assert errors(model, name) == {code}
 
 

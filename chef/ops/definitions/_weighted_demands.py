@@ -115,7 +115,9 @@ def stated_bias_type(parts: Parts) -> Iterator[Objection]:
         return
     node, bias, stated = parts.node, parts.bias, parts.options["quantized_bias_type"]
     fitting = ("INT32", "INT64") if bias is None else (str(bias.type),)
-    if stated not in ("FLOAT32", *fitting):
+    if not node.has_options:
+        yield refuses(node, "options", "needs options, even empty ones, for an input of INT16")
+    elif stated not in ("FLOAT32", *fitting):
         rule = f"needs quantized_bias_type unset or {' or '.join(fitting)}, not {stated}"
         yield refuses(node, "options", rule)
     elif node.arithmetic.trusts_layers and stated == "FLOAT32":
