@@ -31,11 +31,6 @@ def best_times(
     return best
 
 
-def best_time(call: Callable[[], object], rounds: int = 5, round_seconds: float = 0.01) -> float:
-    """The seconds that one call takes at best."""
-    return best_times([call], rounds, round_seconds)[0]
-
-
 def geometric_mean(values: Iterable[float]) -> float:
     logarithms = [math.log(value) for value in values]
     return math.exp(sum(logarithms) / len(logarithms))
