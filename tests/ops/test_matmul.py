@@ -191,3 +191,17 @@ def test_bad_quantization(input, weights, output, message):
 def test_weights_too_many_to_keep_as_floats(form, rows):
     *inputs, output = operands(seeded(form), form, (rows, 1100), (1000, 1100), 0)
     assert_agrees("FULLY_CONNECTED", inputs, output, **TOLERANCE)
+
+
+@pytest.mark.parametrize("length", [6, 24])
+def test_a_hybrid_layer_rounds_ties_before_it_adds_the_offset(length):
+    builder = chef.Builder()
+    x = builder.input("x", "FLOAT32", [1, length])
+    weights = builder.constant(np.eye(length, dtype=np.int8), quant=chef.Quantization(1, 0))
+    builder.output(
+        builder.call("FULLY_CONNECTED", x, weights, None, asymmetric_quantize_inputs=True)
+    )
+    values = np.resize(np.arange(1, 7, dtype=np.float32), (1, length))  # 1 is 42.5 steps
+    (ours,) = chef.Interpreter(builder.model).run([values])
+    assert ours[0, 0] == pytest.approx(43 * 6 / 255)
+    np.testing.assert_allclose(ours, run_litert(chef.to_bytes(builder.model), [values])[0], 1e-6)

@@ -140,16 +140,16 @@ def _quantize_symmetric(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 def _quantize_asymmetric(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """Each sample in 256 steps that cover its values and zero, and the size of its step."""
-    low = np.minimum.reduce(x, axes, keepdims=True, initial=0).astype(np.float64)
-    high = np.maximum.reduce(x, axes, keepdims=True, initial=0).astype(np.float64)
-    step = (high - low) / 255
+    low = np.minimum.reduce(x, axes, keepdims=True, initial=0)
+    high = np.maximum.reduce(x, axes, keepdims=True, initial=0)
+    step = (high - low).astype(np.float64) / 255
     step[step == 0] = 1
     below, above = -low / step, high / step
     zero = np.where(128 + below < 127 + above, below - 128, 127 - above)
     offset, size = round_half_away(zero).astype(np.float32), step.astype(np.float32)
-    scaled = x * np.reciprocal(size)
-    scaled += offset
-    steps = round_half_away(scaled)
+    # LiteRT's vector code rounds before it adds the offset, which decides the ties.
+    steps = round_half_away(x * np.reciprocal(size))
+    steps += offset
     steps.clip(_LEAST_STEPS, _MOST_STEPS, steps)
     steps -= offset
     return steps, size

@@ -22,7 +22,6 @@ MOVABLE = (
     *NUMBERS,
     *("FLOAT16", "BFLOAT16", "FLOAT64", "COMPLEX64", "UINT16", "UINT32", "UINT64", "BOOL"),
 )
-ANY = (*MOVABLE, "STRING")
 
 
 def like_input(node: Node, shape: Sequence[int] | None = None, position: int = 0) -> Spec:
