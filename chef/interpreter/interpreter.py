@@ -26,7 +26,7 @@ Inputs = Sequence[Any] | Mapping[str, Any]
 
 # Copying less than this costs no more than finding out whether it must be copied.
 _ALWAYS_COPIED = 1 << 15
-_WORK_WORTH_A_SMALL_BUFFER = 64
+_WORK_WORTH_A_SMALL_BUFFER = 512
 
 
 def unsupported(model: Model) -> list[str]:

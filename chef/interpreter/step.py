@@ -127,7 +127,7 @@ class Step:
     def prepare(self, shapes: list[Shape | None], arguments: Sequence[Any] | None = None) -> Plan:
         """Without `arguments`, a definition that needs a run-time value raises ValueNeededError."""
         graph = self._model.graphs[self._place[0]]
-        tensors, values = graph.tensors, list(self.fetch(self._fixed))
+        definition, tensors, values = self.definition, graph.tensors, list(self.fetch(self._fixed))
         watched: list[tuple[int, bytes]] = []
         while True:
             inputs = [
@@ -140,7 +140,7 @@ class Step:
             node = Node(self._model, graph, self.operator, inputs, declared, self._settings)
             try:
                 size, work = self._validate(node.settled())
-                kernel = self.definition.kernel(node)
+                kernel = definition.kernel(node)
                 break
             except ValueNeededError as error:
                 if arguments is None or values[error.position] is not None:
@@ -148,7 +148,8 @@ class Step:
                 # The kernel may keep the value, and the caller may then change its own array.
                 value = values[error.position] = frozen(arguments[error.position].copy())
                 watched.append((error.position, value.tobytes()))
-        if self._settings.blas_threads and work >= _LEAST_THREADED_WORK:
+        # What is exact to the bit cannot go through BLAS.
+        if self._settings.blas_threads and work >= _LEAST_THREADED_WORK and not definition.exact:
             kernel = with_blas_threads(self._settings.blas_threads, kernel)
         self.kernel, self.watchful = kernel, self._follows_state or bool(watched)
         results = [spec.shape for spec in node.outputs if spec]
