@@ -21,10 +21,11 @@ class Litert(Runtime):
     resolver = "BUILTIN_REF"
 
     def __init__(self) -> None:
-        with contextlib.suppress(ImportError):  # reported when the runtime is opened
-            from ai_edge_litert import __version__
+        from importlib import metadata
 
-            self.arithmetic = litert_release(__version__).name
+        # A missing package is reported when the runtime is opened.
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            self.arithmetic = litert_release(metadata.version("ai-edge-litert")).name
 
     def load(self, job: Job) -> Session:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType

@@ -140,7 +140,7 @@ class Forms:
         choices: dict[int | str, list[Any]] = {}
         for at, values in self._of(Role.AXIS).items():
             shifted = values + (values >= 0)
-            choices[at] = [shifted, np.append(0, shifted)]
+            choices[at] = [shifted, np.insert(np.ravel(shifted), 0, 0)]
         for at, values in itertools.islice(self._of(Role.SHAPE).items(), 3):
             firsts = (self._count, 0, 1) if values.ndim else ()
             choices[at] = [*(np.insert(values, 0, first, axis=0) for first in firsts), values]
