@@ -5,6 +5,7 @@ Its verdict is one of:
 
   equal                  the same results, and `check` has no error
   both refuse            the runtime fails, and `check` or the interpreter said so
+  not loaded             only the default kernels of LiteRT 2.3 have it
   refused nonsense       we refuse; the runtime's result is far from what real numbers give
   refused, though right  we refuse; the runtime's result is near it
   differs, check is silent, false alarm    faults of ours, which make the status 1

@@ -121,3 +121,9 @@ def test_a_placeholder_that_is_too_small_for_tflite_micro_gets_no_result():
     assert chef.Interpreter(builder.model).run([[3.0]])[0].tolist() == [3, 3]
     with pytest.raises(chef.ChefError, match=r"needs the shape \[2\], not \[1\]"):
         chef.Interpreter(builder.model, arithmetic="tflm")
+
+
+def test_tensorflow_has_what_only_the_default_kernels_of_its_time_have():
+    builder = chef.Builder()
+    builder.output(builder.call("ELU", builder.input("x", "FLOAT32", [2])))
+    assert chef.check(builder.model, "tensorflow") == []

@@ -10,6 +10,7 @@ import numpy as np
 import chef
 from chef.model import Quantization, Tensor
 from chef.model.dtypes import dtype_of, integer_range, is_float, type_of
+from chef.ops.arithmetic import OLDER_LITERT
 from chef.ops.drawing import Drawn, Flow, Learned
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
@@ -91,6 +92,8 @@ def judged(case, runtime, arithmetic):
     try:
         (theirs,) = runtime.run(case.model, [Call(case.inputs)])
     except RuntimeFaultError as error:
+        if "Didn't find op" in str(error) and arithmetic is OLDER_LITERT:
+            return "not loaded", str(error)  # its reference kernels are fewer than its default ones
         # A runtime may also stop at a value, which no check can foresee.
         return "both refuse" if errors or refusal else "check is silent", str(error)
     if ours is None:
