@@ -227,15 +227,7 @@ def _sparsity(table: Table) -> Sparsity:
     def vector(member: tuple[str, Table] | None) -> Any:
         return member and np.asarray(member[1].get("values", ()), INDEX_VECTORS[member[0]])
 
-    dimensions = [
-        Dimension(
-            level.get("format", "DENSE"),
-            level.get("dense_size", 0),
-            vector(level.get("array_segments")),
-            vector(level.get("array_indices")),
-        )
-        for level in table.get("dim_metadata", ())
-    ]
+    dimensions = [Dimension.of(level, vector) for level in table.get("dim_metadata", ())]
     return Sparsity(table.get("traversal_order", ()), table.get("block_map", ()), dimensions)
 
 

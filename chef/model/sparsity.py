@@ -1,8 +1,9 @@
 """Sparse constants: their index structure, and the way to and from dense arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,12 @@ class Dimension:
     dense_size: int = 0
     segments: Array | None = None
     indices: Array | None = None
+
+    @classmethod
+    def of(cls, level: Mapping[str, Any], vector: Callable[[Any], Array | None]) -> "Dimension":
+        """From the schema's fields, which a file and a recipe share; `vector` reads their lists."""
+        segments, indices = (vector(level.get(f"array_{n}")) for n in ("segments", "indices"))
+        return cls(level.get("format", "DENSE"), level.get("dense_size", 0), segments, indices)
 
 
 @dataclass(slots=True, eq=False)

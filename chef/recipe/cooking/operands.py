@@ -220,15 +220,7 @@ class OperandCook:
                 return self._bytes("stored", index["stored"]).view(dtype)
             return dtypes.convert(index.get("dim", ()), dtype.upper())
 
-        levels = [
-            Dimension(
-                level.get("format", "DENSE"),
-                level.get("dense_size", 0),
-                vector(level.get("array_segments")),
-                vector(level.get("array_indices")),
-            )
-            for level in tree.get("dim_metadata", ())
-        ]
+        levels = [Dimension.of(level, vector) for level in tree.get("dim_metadata", ())]
         order, blocks = (tree.get(f, {}).get("dim", ()) for f in ("traversal_order", "block_map"))
         return Sparsity(order, blocks, levels)
 
