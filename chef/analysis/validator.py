@@ -76,8 +76,26 @@ class _GraphCheck:
         self._low_versions: dict[str, list[int]] = {}
 
     def run(self, compressed: Container[tuple[int, int]]) -> list[Finding]:
-        graph, sound = self._graph, set[int]()
-        for index, tensor in enumerate(graph.tensors):
+        graph = self._graph
+        self._tensors(compressed)
+        flow = flow_findings(self._model, self._number, self._lookup)
+        self._findings += flow
+        all_fit = all(finding.code != "index-out-of-range" for finding in flow)
+        for index in self._unsure:
+            self._likeness.set_apart(index)
+        for position, operator in enumerate(graph.operators):
+            fits = all_fit or indices_fit(graph, operator)
+            if fits and (low := self._once(position, operator)):
+                self._low_versions.setdefault(low, []).append(position)
+        for message, (first, *more) in self._low_versions.items():
+            also = f" (and so for {len(more):,} more)" if more else ""
+            self._add("warning", "low-version", ("operators", first), message + also)
+        return self._findings
+
+    def _tensors(self, compressed: Container[tuple[int, int]]) -> None:
+        """Checks each tensor by itself, unless one like it was sound."""
+        sound = set[int]()
+        for index, tensor in enumerate(self._graph.tensors):
             if (kind := self._likeness.kind(index)) in sound:
                 continue
             faults = tensor_faults(self._model, tensor, self._arithmetic)
@@ -96,19 +114,6 @@ class _GraphCheck:
                         self._unsure.add(index)
             if self._likeness.kind(index) == kind:
                 sound.add(kind)
-        flow = flow_findings(self._model, self._number, self._lookup)
-        self._findings += flow
-        all_fit = all(finding.code != "index-out-of-range" for finding in flow)
-        for index in self._unsure:
-            self._likeness.set_apart(index)
-        for position, operator in enumerate(graph.operators):
-            fits = all_fit or indices_fit(graph, operator)
-            if fits and (low := self._once(position, operator)):
-                self._low_versions.setdefault(low, []).append(position)
-        for message, (first, *more) in self._low_versions.items():
-            also = f" (and so for {len(more):,} more)" if more else ""
-            self._add("warning", "low-version", ("operators", first), message + also)
-        return self._findings
 
     def _once(self, position: int, operator: Operator) -> str | None:
         """`_operator`, unless one like it was all that it declared."""
@@ -143,15 +148,16 @@ class _GraphCheck:
             self._add("error", "invalid-operator", path, f"{operator.label}: {error}")
         # Control flow and operators without a definition leave their outputs as declared.
         as_declared = results is None or (definition and definition.stateful)
+        inferred_surely = sure and not as_declared
         for slot, index in enumerate(operator.outputs):
             tensor = self._graph.tensors[index]
             is_open = index in shapes.signatures or not (tensor.shape or tensor.has_rank)
             if self._arithmetic.fixes_sizes and definition:
-                known = results[slot][0].shape if results and sure and not as_declared else None
+                known = results[slot][0].shape if results and inferred_surely else None
                 if misfit := fixed_size_fault(tensor, known, self._arithmetic.title):
                     self._about(index, "shape", "error", misfit.code, misfit.message)
             if results is not None:
-                valid &= self._compare(operator, index, *results[slot], sure and not as_declared)
+                valid &= self._compare(operator, index, *results[slot], inferred_surely)
             if not sure or (as_declared and is_open):
                 self._unsure.add(index)
             if index in self._unsure or index in shapes.signatures:
