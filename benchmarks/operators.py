@@ -1,8 +1,9 @@
 """Times every operator alone beside LiteRT's reference kernels, small and large, warm.
 
-python -m benchmarks.operators [--draws N] [OPERATOR...]
+python -m benchmarks.operators [--draws N] [--type TYPE] [--size SIZE] [OPERATOR...]
 
-Each case is drawn from the operator's definition. The large ones have 100,000 values or more.
+Each case is drawn from the operator's definition. All but the small ones have 100,000 values or
+more, and the narrow ones have a short last axis.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from tests.ops.random_cases import forms, random_case
 SHAPES = {
     "small": [(1, 8, 8, 4), (4, 8, 8), (16, 16), (256,), (1, 4, 4, 4, 4)],
     "large": [(1, 56, 56, 32), (8, 100, 128), (400, 256), (102_400,), (1, 16, 20, 20, 16)],
+    "narrow": [(1, 192, 192, 3), (1, 25_200, 4), (50_000, 2), (100_003,), (1, 32, 32, 32, 4)],
+    "huge": [(1, 257, 257, 21), (12, 384, 384), (32, 32_000), (1 << 20,), (2, 16, 32, 32, 32)],
 }
 TYPES = ("FLOAT32", "INT8")
 OTHER_TYPES = ("INT32", "BOOL", "COMPLEX64")
@@ -46,12 +49,14 @@ def main() -> int:
     parser.add_argument("operators", nargs="*")
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--size", choices=SHAPES, action="append")
+    parser.add_argument("--type", action="append", help="of the main input, such as INT16")
     arguments = parser.parse_args()
-    chosen = {name: types[:1] for name, types in forms(LITERT, OTHER_TYPES).items()}
-    chosen |= forms(LITERT, TYPES)
+    chosen = forms(LITERT, arguments.type or TYPES)
+    if not arguments.type:
+        chosen = {name: types[:1] for name, types in forms(LITERT, OTHER_TYPES).items()} | chosen
     print("| Operator | Type | Size | Reference, ms | ours | ratio | Case |")
     print("|---|---|---|--:|--:|--:|---|")
-    for size in arguments.size or SHAPES:
+    for size in arguments.size or ("small", "large"):
         ratios = []
         for name in arguments.operators or sorted(chosen):
             for type in chosen.get(name, ()):

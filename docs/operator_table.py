@@ -1,9 +1,15 @@
-"""Rewrites the table in operators.md from the registry: python docs/operator_table.py"""
+"""Rewrites what follows from the definitions: their index, and the table in operators.md.
 
+python docs/operator_table.py
+"""
+
+import pkgutil
 import textwrap
 from pathlib import Path
 
-from chef.ops.registry import all_definitions
+from chef.ops import definitions
+from chef.ops.definition import no_kernel
+from chef.ops.registry import INDEX, definitions_in
 from chef.schema.formats import CUSTOM, OPERATORS, TFLITE
 
 PAGE = Path(__file__).with_name("operators.md")
@@ -11,8 +17,19 @@ MARK = "<!-- The rest of this page is written by docs/operator_table.py. -->\n"
 COLUMNS = ("FLOAT32", "INT8", "UINT8", "INT16", "INT32", "INT64", "BOOL")
 
 
+def modules() -> list[str]:
+    names = (module.name for module in pkgutil.iter_modules(definitions.__path__))
+    return [name for name in names if not name.startswith("_")]
+
+
+def fresh_index() -> str:
+    lines = (f"{rule.name}\t{module}\n" for module in modules() for rule in definitions_in(module))
+    return "".join(sorted(lines))
+
+
 def table() -> str:
-    rules = all_definitions()
+    every = {rule.name: rule for module in modules() for rule in definitions_in(module)}
+    rules = {name: rule for name, rule in sorted(every.items()) if rule.prepare is not no_kernel}
     rows = [
         ["Operator", *map(str.lower, COLUMNS), "Others"],
         ["---", *[":-:"] * len(COLUMNS), "---"],
@@ -35,4 +52,5 @@ def fresh_page() -> str:
 
 
 if __name__ == "__main__":
+    Path(INDEX).write_text(fresh_index(), encoding="utf-8")
     PAGE.write_text(fresh_page(), encoding="utf-8")
