@@ -1,5 +1,6 @@
 """What must hold of a model's graphs before any operator's own definition is asked."""
 
+import functools
 from collections.abc import Iterable
 
 from chef.errors import Finding, Path, Severity, quoted
@@ -79,56 +80,72 @@ class _Flow:
         self._graph, self._number, self._lookup = graph, number, lookup
         self._findings: list[Finding] = []
         self._given = set(graph.inputs)
-        self._producers: dict[int, int] = {}
-        for position, operator in enumerate(graph.operators):
-            for index in operator.outputs:
-                self._producers.setdefault(index, position)
+
+    @functools.cached_property
+    def _producers(self) -> dict[int, int]:
+        """For each tensor, the first operator that writes it."""
+        backwards = reversed([*enumerate(self._graph.operators)])
+        return {index: position for position, op in backwards for index in op.outputs}
 
     def run(self) -> list[Finding]:
         graph = self._graph
-        for slot, index in self._existing((), "inputs", graph.inputs):
-            if graph.tensors[index].buffer:
+        for slot, index in enumerate(graph.inputs):
+            if self._exists(index, ("inputs", slot)) and graph.tensors[index].buffer:
                 problem = "is a constant, but also a graph input"
                 self._add("warning", "constant-input", ("inputs", slot), index, problem)
-        for position, operator in enumerate(graph.operators):
-            self._operands(position, operator)
-        for slot, index in self._existing((), "outputs", graph.outputs):
-            self._require_source(index, ("outputs", slot), len(graph.operators))
+        ready = self._operands()
+        for slot, index in enumerate(graph.outputs):
+            if index not in ready:
+                self._require_source(index, ("outputs", slot), len(graph.operators))
         return self._findings
 
-    def _existing(
-        self, owner: Path, side: str, indices: Iterable[int], optional: bool = False
-    ) -> list[tuple[int, int]]:
-        """The indices that name a tensor, by slot; the others are reported."""
-        count, found = len(self._graph.tensors), []
-        for slot, index in enumerate(indices):
-            if 0 <= index < count:
-                found.append((slot, index))
-            elif index != -1 or not optional:
-                problem = f"there is no tensor {index}: the graph has {count}"
-                path = ("graphs", self._number, *owner, side, slot)
-                self._findings.append(Finding("error", "index-out-of-range", problem, path))
-        return found
+    def _exists(self, index: int, path: Path) -> bool:
+        count = len(self._graph.tensors)
+        if 0 <= index < count:
+            return True
+        problem = f"there is no tensor {index}: the graph has {count}"
+        path = ("graphs", self._number, *path)
+        self._findings.append(Finding("error", "index-out-of-range", problem, path))
+        return False
 
-    def _operands(self, position: int, operator: Operator) -> None:
-        path, producers = ("operators", position), self._producers
-        for slot, index in self._existing(path, "inputs", operator.inputs, optional=True):
-            if producers.get(index, position) >= position:
-                self._require_source(index, (*path, "inputs", slot), position)
-        for slot, index in self._existing(path, "outputs", operator.outputs):
-            if producers[index] != position or (slot and index in operator.outputs[:slot]):
-                # A variable is there to be written again.
-                if not self._graph.tensors[index].is_variable:
-                    problem = f"is already the output of operator {producers[index]}"
-                    self._add("error", "produced-twice", (*path, "outputs", slot), index, problem)
-            elif index in self._given or self._graph.tensors[index].buffer:
-                role = "a graph input" if index in self._given else "a constant"
-                problem = f"is {role}, but {operator.label} writes to it"
-                self._add("warning", "produced-twice", (*path, "outputs", slot), index, problem)
-        if operator.intermediates:
-            self._existing(path, "intermediates", operator.intermediates, optional=True)
+    def _operands(self) -> set[int]:
+        """Gives the tensors that have values in the end."""
+        tensors = self._graph.tensors
+        ready = {i for i, tensor in enumerate(tensors) if tensor.buffer or i in self._given}
+        waiting = set(range(len(tensors))) - ready
+        for position, operator in enumerate(self._graph.operators):
+            if not ready.issuperset(operator.inputs):
+                for slot, index in enumerate(operator.inputs):
+                    if index != -1 and index not in ready:
+                        self._require_source(
+                            index, ("operators", position, "inputs", slot), position
+                        )
+            for slot, index in enumerate(operator.outputs):
+                if index in waiting:
+                    waiting.remove(index)
+                    ready.add(index)
+                else:
+                    self._overwritten(position, slot)
+            for slot, index in enumerate(operator.intermediates):
+                if index != -1:
+                    self._exists(index, ("operators", position, "intermediates", slot))
+        return ready
+
+    def _overwritten(self, position: int, slot: int) -> None:
+        operator, path = self._graph.operators[position], ("operators", position, "outputs", slot)
+        if not self._exists(index := operator.outputs[slot], path):
+            return
+        if self._producers[index] == position and index not in operator.outputs[:slot]:
+            role = "a graph input" if index in self._given else "a constant"
+            problem = f"is {role}, but {operator.label} writes to it"
+            self._add("warning", "produced-twice", path, index, problem)
+        elif not self._graph.tensors[index].is_variable:  # which is there to be written again
+            problem = f"is already the output of operator {self._producers[index]}"
+            self._add("error", "produced-twice", path, index, problem)
 
     def _require_source(self, index: int, path: Path, position: int) -> None:
+        if not self._exists(index, path):
+            return
         producer, tensor = self._producers.get(index, -1), self._graph.tensors[index]
         if 0 <= producer < position or index in self._given or tensor.has_own_values:
             return

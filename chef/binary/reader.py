@@ -1,11 +1,12 @@
 """Model bytes to a Model."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from chef.binary import appended
-from chef.binary.flat_reader import FlatReader, Table
+from chef.binary.flat_reader import FlatReader, Table, Tables
 from chef.errors import ChefError, Finding
 from chef.model import (
     Buffer,
@@ -22,6 +23,7 @@ from chef.model import (
     Sparsity,
     Tensor,
 )
+from chef.model.dtypes import Raw
 from chef.model.tables.compression import Compression
 from chef.schema.formats import Format
 from chef.schema.layout import float32_from_bits
@@ -33,7 +35,7 @@ def read_model(data: memoryview, format: Format, drop_unknown: bool = False) -> 
     """Constants stay views of `data`."""
     flat = FlatReader(data, format.schema, drop_unknown)
     reader = _Reader(data, format)
-    model = reader.model(flat.root("Model"))
+    model: Model = flat.root("Model", reader.models)
     appended.collect(model, data, flat.end, reader.spans)
     notes = (Finding("warning", "dropped-field", f"left out {what}") for what in flat.dropped)
     model.origin = Origin(findings=tuple(notes))
@@ -53,22 +55,23 @@ class _Reader:
         self._used_buffers: set[int] = set()
         self._used_codes: set[int] = set()
 
-    def model(self, table: Table) -> Model:
-        take = table.pop
-        self._buffers = [self._stored(entry) for entry in take("buffers", ())] or [None]
-        self._codes = [self._code(entry) for entry in take("operator_codes", ())]
-        model = Model(format=self._format.name, extra=table)
-        model.version = take("version", 0)
-        model.description = take("description", None)
-        model.graphs = [self._graph(entry) for entry in take("subgraphs", ())]
-        model.signatures = [_signature(entry) for entry in take("signature_defs", ())]
+    def models(self, root: Tables) -> list[Model]:
+        def take(name: str, make: Any = None) -> Any:
+            return root.take(name, make)[0]
+
+        self._buffers = take("buffers", self._stored) or [None]
+        self._codes = [*map(self._code, take("operator_codes") or ())]
+        model = Model(take("subgraphs", self._graphs) or [], self._format.name)
+        model.version, model.description = take("version"), take("description")
+        model.signatures = [*map(_signature, take("signature_defs") or ())]
         model.metadata = [
             Metadata(entry.get("name"), self._buffer(entry.get("buffer", 0), "a metadata entry"))
-            for entry in take("metadata", ())
+            for entry in take("metadata") or ()
         ]
         model.metadata_buffers = [
-            self._buffer(index, "metadata_buffer") for index in take("metadata_buffer", ())
+            self._buffer(index, "metadata_buffer") for index in take("metadata_buffer") or ()
         ]
+        model.extra = _drop_empty(root.rest()[0])
         # Writing numbers buffers anew, but a table of values is known by its number.
         if compression := Compression.of(model):
             self._used_buffers -= compression.buffers()
@@ -76,18 +79,21 @@ class _Reader:
         model.unreferenced_buffers = {
             index: buffer
             for index, buffer in enumerate(self._buffers)
-            if buffer and index not in self._used_buffers
+            if buffer is not None and index not in self._used_buffers
         }
         used = {self._codes[index] for index in self._used_codes}
         model.unused_codes = [code for code in dict.fromkeys(self._codes) if code not in used]
-        _drop_empty(table)
-        return model
+        return [model]
 
-    def _stored(self, table: Table) -> Buffer | None:
+    def _stored(self, tables: Tables) -> list[Buffer | None]:
+        rows = zip(tables.take("data"), tables.take("offset"), tables.take("size"))
         # Offset 1 is the converter's placeholder for "none".
-        if table.get("offset", 0) > 1:
-            return self._external(table["offset"], table.get("size", 0))
-        raw = table.get("data")
+        return [
+            self._external(offset, size) if offset > 1 else self._inline(raw)
+            for raw, offset, size in rows
+        ]
+
+    def _inline(self, raw: Raw | None) -> Buffer | None:
         if raw is None or not raw.size:
             return None
         return self._by_place.setdefault(id(raw), Buffer(raw))
@@ -122,66 +128,72 @@ class _Reader:
         type = field.names.get(number, number)
         return OperatorCode(type, table.get("version", 1), table.get("custom_code") or None)
 
-    def _graph(self, table: Table) -> Graph:
-        take = table.pop
-        return Graph(
-            [self._tensor(entry) for entry in take("tensors", ())],
-            [self._operator(entry) for entry in take("operators", ())],
-            list(take("inputs", ())),
-            list(take("outputs", ())),
-            take("name", None),
-            table,
-        )
+    def _graphs(self, tables: Tables) -> list[Graph]:
+        take = tables.take
+        lists = take("tensors", self._tensors), take("operators", self._operators)
+        columns = [*map(_lists, (*lists, take("inputs"), take("outputs")))]
+        return [*map(Graph, *columns, take("name"), tables.rest())]
 
-    def _tensor(self, table: Table) -> Tensor:
-        take = table.pop
-        name = take("name", None)
-        index = take("buffer", 0)
-        if not index and self._buffers[0]:
-            table["reads_buffer_zero"] = True
-        quant, sparsity = take("quantization", None), take("sparsity", None)
-        return Tensor(
-            name,
-            take("type", "FLOAT32"),
-            take("shape", None),
-            _quantization(quant) if quant else None,
-            self._buffer(index, f"tensor {name!r}") if index else None,
-            take("shape_signature", None) or None,
-            take("is_variable", False),
-            take("has_rank", False),
-            _sparsity(sparsity) if sparsity is not None else None,
-            table and _drop_empty(table),
-        )
+    def _tensors(self, tables: Tables) -> list[Tensor]:
+        take, buffers = tables.take, self._buffers
+        names, indices = take("name"), take("buffer")
+        last = max(indices)
+        self._buffer(last, f"tensor {names[indices.index(last)]!r}")
+        self._used_buffers.update(filter(None, indices))
+        tensors = [
+            *map(
+                Tensor,
+                names,
+                take("type"),
+                take("shape"),
+                take("quantization", _quantizations),
+                [buffers[index] if index else None for index in indices],
+                [signature or None for signature in take("shape_signature")],
+                take("is_variable"),
+                take("has_rank"),
+                take("sparsity", lambda sparse: [*map(_sparsity, sparse.rest())]),
+                [extra and _drop_empty(extra) for extra in tables.rest()],
+            )
+        ]
+        for tensor, index in zip(tensors, indices) if buffers[0] else ():
+            if not index:
+                tensor.extra["reads_buffer_zero"] = True
+        return tensors
 
-    def _operator(self, table: Table) -> Operator:
+    def _operators(self, tables: Tables) -> list[Operator]:
+        take, codes = tables.take, self._codes
+        indices = take("opcode_index")
+        if (last := max(indices)) >= len(codes):
+            raise ChefError(f"an operator uses code {last}, but there are {len(codes)}")
+        self._used_codes.update(indices)
+        types, versions, custom_codes = zip(*map(codes.__getitem__, indices))
+        operands = _lists(take("inputs")), _lists(take("outputs"))
+        options = map(_options, take("builtin_options"))
+        operators = [*map(Operator, types, *operands, options, versions, custom_codes)]
+        for operator, rest in zip(operators, tables.rest()):
+            if rest:
+                self._add_rare_fields(operator, rest)
+        return operators
+
+    def _add_rare_fields(self, operator: Operator, table: Table) -> None:
         take = table.pop
-        index = take("opcode_index", 0)
-        if index >= len(self._codes):
-            raise ChefError(f"an operator uses code {index}, but there are {len(self._codes)}")
-        self._used_codes.add(index)
-        type, version, custom_code = self._codes[index]
-        first, second = take("builtin_options", None), take("builtin_options2", None)
-        operator = Operator(
-            type,
-            list(take("inputs", ())),
-            list(take("outputs", ())),
-            _options(first or second),
-            version,
-            custom_code,
-            extra=table,
-        )
-        if first and second:
-            operator.second_options = _options(second)
-        if table:
-            operator.intermediates = take("intermediates", ())
-            operator.custom_options = self._stored({"data": take("custom_options", None)})
-            offset = take("large_custom_options_offset", 0)
-            size = take("large_custom_options_size", 0)
-            if offset > 1 and size:
-                operator.custom_options = self._external(offset, size)
-                operator.large_custom_options = True
-            _drop_empty(table)
-        return operator
+        second = _options(take("builtin_options2", None))
+        if operator.options is None:
+            operator.options = second
+        else:
+            operator.second_options = second
+        operator.intermediates = take("intermediates", ())
+        operator.custom_options = self._inline(take("custom_options", None))
+        offset = take("large_custom_options_offset", 0)
+        size = take("large_custom_options_size", 0)
+        if offset > 1 and size:
+            operator.custom_options = self._external(offset, size)
+            operator.large_custom_options = True
+        operator.extra = _drop_empty(table)
+
+
+def _lists(column: list[Any]) -> list[list[Any]]:
+    return [[*items] if items else [] for items in column]
 
 
 def _mark_external(model: Model) -> None:
@@ -217,9 +229,21 @@ def _plain_vector(array: Any) -> bytes | tuple[Any, ...] | None:
     return tuple(array.tolist())
 
 
-def _quantization(table: Table) -> Quantization | None:
-    details = _options(table.pop("details", None))
-    quant = Quantization(**table, details=details)
+def _quantizations(tables: Tables) -> list[Quantization | None]:
+    rows = zip(
+        *map(tables.take, ("scale", "zero_point", "quantized_dimension", "min", "max")),
+        [details and _options(details) for details in tables.take("details")],
+    )
+    return [*itertools.starmap(_quantization, rows)]
+
+
+def _quantization(
+    scale: Any, zero_point: Any, dimension: int, low: Any, high: Any, details: Options | None
+) -> Quantization | None:
+    """Converters write an empty table for each float tensor."""
+    if scale is zero_point is low is high is details is None and not dimension:
+        return None
+    quant = Quantization.adopt(scale, zero_point, dimension, low, high, details)
     return quant if quant.scale.size or quant.values() else None
 
 

@@ -61,7 +61,8 @@ def read(model: Model, drop_unknown: bool = False) -> Table | None:
         return None
     if raw[4:8] != _IDENTIFIER:
         raise ChefError(f"it does not have the identifier {_IDENTIFIER.decode()}")
-    return FlatReader(memoryview(raw), _SCHEMA, drop_unknown).root("Model")
+    described: Table = FlatReader(memoryview(raw), _SCHEMA, drop_unknown).root("Model")
+    return described
 
 
 def write(model: Model, described: Table) -> None:

@@ -57,10 +57,11 @@ class Operator:
 
     def called_graphs(self) -> list[int]:
         called: list[int] = []
-        for options in filter(None, (self.options, self.second_options)):
-            for name in options.graph_fields:
-                value = getattr(options, name)
-                called += value if isinstance(value, tuple) else [value]
+        for options in (self.options, self.second_options):
+            if options is not None and options.graph_fields:
+                for name in options.graph_fields:
+                    value = getattr(options, name)
+                    called += value if isinstance(value, tuple) else [value]
         return called
 
     def clone(self, twins: Twins | None = None) -> "Operator":

@@ -82,14 +82,27 @@ class Quantization:
         max: Any = _NO_FLOATS,
         details: Options | None = None,
     ) -> None:
-        # Large models have many, so this goes round `__setattr__`.
-        put = object.__setattr__
-        put(self, "scale", _vector("scale", scale, _NO_FLOATS))
-        put(self, "zero_point", _vector("zero_point", zero_point, _NO_INTEGERS))
-        put(self, "quantized_dimension", quantized_dimension)
-        put(self, "min", min if min is _NO_FLOATS else _vector("min", min, _NO_FLOATS))
-        put(self, "max", max if max is _NO_FLOATS else _vector("max", max, _NO_FLOATS))
-        put(self, "details", details)
+        self.scale, self.zero_point, self.min, self.max = scale, zero_point, min, max
+        self.quantized_dimension, self.details = quantized_dimension, details
+
+    @staticmethod
+    def adopt(
+        scale: Array | None = None,
+        zero_point: Array | None = None,
+        quantized_dimension: int = 0,
+        min: Array | None = None,
+        max: Array | None = None,
+        details: Options | None = None,
+    ) -> "Quantization":
+        """For readers, whose vectors are flat and of the right type already."""
+        quant = object.__new__(Quantization)
+        _put_scale(quant, _NO_FLOATS if scale is None else scale)
+        _put_zero_point(quant, _NO_INTEGERS if zero_point is None else zero_point)
+        _put_dimension(quant, quantized_dimension)
+        _put_min(quant, _NO_FLOATS if min is None else min)
+        _put_max(quant, _NO_FLOATS if max is None else max)
+        _put_details(quant, details)
+        return quant
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _EMPTY_VECTORS:
@@ -106,14 +119,15 @@ class Quantization:
         return said
 
     def clone(self) -> "Quantization":
-        twin, put, low, high = object.__new__(Quantization), object.__setattr__, self.min, self.max
-        put(twin, "scale", self.scale.copy())
-        put(twin, "zero_point", self.zero_point.copy())
-        put(twin, "quantized_dimension", self.quantized_dimension)
-        put(twin, "min", low.copy() if low.size else low)
-        put(twin, "max", high.copy() if high.size else high)
-        put(twin, "details", self.details and self.details.clone())
-        return twin
+        low, high = self.min, self.max
+        return self.adopt(
+            self.scale.copy(),
+            self.zero_point.copy(),
+            self.quantized_dimension,
+            low.copy() if low.size else None,
+            high.copy() if high.size else None,
+            self.details and self.details.clone(),
+        )
 
     def scale_tensors(self) -> dict[str, int]:
         """The positions of the tensors that hold blockwise or multi-axis scales, by field."""
@@ -130,6 +144,12 @@ class Quantization:
 
     def __repr__(self) -> str:
         return f"Quantization({', '.join(f'{k}={v}' for k, v in self.values().items())})"
+
+
+# The slots' own setters, which go round `__setattr__`.
+_put_details, _put_max, _put_min, _put_dimension, _put_scale, _put_zero_point = (
+    vars(Quantization)[name].__set__ for name in Quantization.__slots__
+)
 
 
 def _vector(name: str, values: Any, like: Array) -> Array:
