@@ -164,7 +164,9 @@ def others():
     yield case("LSH_PROJECTION", FLOAT, [(4, 2), below(1000, 100_000)], [INDEX], type="DENSE")
     yield case("RFFT2D", FLOAT, [(256, 1, 400), ints(1, 512)], ["COMPLEX64"])
     yield case("AudioSpectrogram", FLOAT, [(160_000, 1)], window_size=480, stride=160)
-    yield case("LOCAL_RESPONSE_NORMALIZATION", FLOAT, [(1, 55, 55, 96)], radius=2, bias=1, beta=0.75)
+    yield case(
+        "LOCAL_RESPONSE_NORMALIZATION", FLOAT, [(1, 55, 55, 96)], radius=2, bias=1, beta=0.75
+    )
     for shape in (256, 512), (40_000, 3):
         yield case("L2_NORMALIZATION", FLOAT, [shape])
 

@@ -29,17 +29,22 @@ def clamp(low: float, high: float) -> Finish:
     return lambda values: values.clip(lowest, highest, values)
 
 
-def vector_activation(name: str | int) -> Finish:
-    """As recurrent and hybrid layers apply it: TANH and SIGN_BIT count, and infinities stay."""
+def vector_activation(name: str | int) -> Callable[..., Array]:
+    """As recurrent and hybrid layers apply it: TANH and SIGN_BIT count, and infinities stay.
+
+    Like a ufunc it takes a second array for its result, which can only be the first.
+    """
     if name == "TANH":
         return np.tanh
     if name == "SIGN_BIT":
-        return lambda values: np.signbit(values).astype(np.float32)
+        return lambda values, out=None: np.multiply(np.signbit(values), np.float32(1), out)
     low, high = real_bounds(name)
     if low is None:
-        return lambda values: values
+        return lambda values, out=None: values
     lowest, highest = np.array(low, np.float32), np.array(high or np.inf, np.float32)
-    return lambda values: values.clip(lowest, highest)
+    if high is None:
+        return lambda values, out=None: np.maximum(values, lowest, out=out)
+    return lambda values, out=None: np.minimum(np.maximum(values, lowest), highest, out=out)
 
 
 def float_layer(

@@ -1,4 +1,4 @@
-"""One step of an LSTM, in floats or in integers.
+"""The steps of an LSTM, in floats or in integers.
 
 The gates are computed together, as an array of [gate, batch, cell]. Their order is input, forget,
 cell and output. Without an input gate, one less the forget gate takes its place.
@@ -11,6 +11,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics import gate_functions
+from chef.kernels.numerics.activation import clamper
 from chef.kernels.numerics.fixed_functions import inverse_sqrt
 from chef.kernels.numerics.fixed_point import (
     Rescaler,
@@ -19,24 +20,25 @@ from chef.kernels.numerics.fixed_point import (
     wrap_int32,
 )
 from chef.kernels.weighted.layers import Layer
-
-Step = Callable[[Array, Array, Array], tuple[Array, Array]]
-"""From the input's share of the gates, the last output and the cell to the new output and cell."""
+from chef.kernels.weighted.recurrence import Walk, stepwise
 
 Peephole = Callable[[Array, Array], Array]
 """Adds the cell's share to the gates."""
 
 FORGET, CELL, OUTPUT = -3, -2, -1
 _ONE = np.ones((), np.float32)
-_LOWEST, _HIGHEST = np.array(-32768, np.int64), np.array(32767, np.int64)
+
+int16 = clamper(-32768, 32767, np.dtype(np.int64))
+"""Limits a new int64 array to 16 bits."""
 
 
 class Arithmetic(NamedTuple):
-    """The parts of a step. `open` applies the gates' activations."""
+    """The parts of a step. The cell gate goes through `curve`, and the others through `open`."""
 
-    from_output: Layer
-    add: Callable[[Array, Array], Array]
+    # From the input's share of the gates and the last output to their totals.
+    total: Callable[[Array, Array], Array]
     open: Layer
+    curve: Layer
     one: Array
     # From the forget gate, the cell, the input gate and the cell gate to the new cell.
     update: Callable[[Array, Array, Array, Array], Array]
@@ -44,10 +46,11 @@ class Arithmetic(NamedTuple):
     show: Callable[[Array, Array], Array]
 
 
-def step_of(
+def walk_of(
     arithmetic: Arithmetic, peephole: Peephole | None, norm: Layer | None, project: Layer | None
-) -> Step:
-    from_output, add, open, one, update, show = arithmetic
+) -> Walk:
+    """Its states are the last output and the cell."""
+    total, open, curve, one, update, show = arithmetic
 
     def refined(totals: Array, cell: Array) -> Array:
         totals = peephole(totals, cell) if peephole else totals
@@ -56,17 +59,16 @@ def step_of(
     def step(drive: Array, output: Array, cell: Array) -> tuple[Array, Array]:
         batch, cells = cell.shape
         # NumPy is far quicker on a gate whose values lie together.
-        totals = add(drive, from_output(output)).reshape(batch, -1, cells).swapaxes(0, 1).copy()
-        gates = open(refined(totals, cell))
+        totals = np.ascontiguousarray(total(drive, output).reshape(batch, -1, cells).swapaxes(0, 1))
+        ready = refined(totals, cell)
+        gates = open(ready)
         kept = gates[FORGET]
-        cell = update(kept, cell, gates[0] if len(gates) > 3 else one - kept, gates[CELL])
-        if peephole:
-            # The output gate looks at the new cell.
-            gates = open(refined(totals, cell))
-        shown = show(gates[OUTPUT], cell)
+        cell = update(kept, cell, gates[0] if len(gates) > 3 else one - kept, curve(ready[CELL]))
+        # With peepholes, the output gate looks at the new cell.
+        shown = show(open(refined(totals, cell)[OUTPUT]) if peephole else gates[OUTPUT], cell)
         return project(shown) if project else shown, cell
 
-    return step
+    return stepwise(step)
 
 
 def sigmoid(x: Array) -> Array:
@@ -77,23 +79,16 @@ def sigmoid(x: Array) -> Array:
 
 def clipper(limit: float, dtype: Any) -> Layer:
     """Keeps new values within `limit` of zero, if that is positive."""
-    low, high = np.array(-limit, dtype), np.array(limit, dtype)
-    return (lambda values: values.clip(low, high, values)) if limit > 0 else np.asarray
+    return clamper(-limit, limit, np.dtype(dtype)) if limit > 0 else np.asarray
 
 
 def in_floats(from_output: Layer, activate: Layer, cell_clip: float) -> Arithmetic:
     """`activate` leaves its argument as it is."""
     clip = clipper(cell_clip, np.float32)
-
-    def open(totals: Array) -> Array:
-        gates = sigmoid(totals)
-        gates[CELL] = activate(totals[CELL])
-        return gates
-
     return Arithmetic(
-        from_output,
-        np.add,
-        open,
+        lambda drive, output: drive + from_output(output),
+        sigmoid,
+        activate,
         _ONE,
         lambda kept, cell, taken, news: clip(kept * cell + taken * news),
         lambda shown, cell: shown * activate(cell),
@@ -113,44 +108,29 @@ def float_norm(factors: Array, bias: Array) -> Layer:
 class Rounding(NamedTuple):
     """How an integer LSTM's products are brought to the scale of the cell, and of the output."""
 
-    kept: Rescaler
-    taken: Rescaler
-    shown: Rescaler
+    kept: Layer
+    taken: Layer
+    shown: Layer
     offset: int
     dtype: np.dtype[np.integer]
 
 
 def in_integers(
-    from_output: Layer,
-    gate_count: int,
-    tables: gate_functions.Tables,
-    rounding: Rounding,
-    cell_clip: int | None,
+    from_output: Layer, tables: gate_functions.Tables, rounding: Rounding, cell_clip: int | None
 ) -> Arithmetic:
     """Gates have 12 fractional bits before their activation, and 15 after."""
-    curves, cell_tanh = tables
-    starts = np.full((gate_count, 1, 1), gate_functions.SIGMOID_CENTRE)
-    starts[CELL] = gate_functions.TANH_CENTRE
-    limit = None if cell_clip is None else np.array(cell_clip, np.int64)
-    least, most = (_LOWEST, _HIGHEST) if limit is None else (np.array(-limit), limit)
-    stored = np.iinfo(rounding.dtype)
-    offset, low, high = (np.array(n, np.int64) for n in (rounding.offset, stored.min, stored.max))
-
-    def update(kept: Array, cell: Array, taken: Array, news: Array) -> Array:
-        total: Array = rounding.kept(kept * cell) + int16(rounding.taken(taken * news))
-        return total.clip(least, most, total)
-
-    def show(shown: Array, cell: Array) -> Array:
-        result = rounding.shown(shown * cell_tanh.take(cell - _LOWEST)) + offset
-        return np.asarray(result.clip(low, high, result).astype(rounding.dtype))
-
+    wide, stored = np.dtype(np.int64), np.iinfo(rounding.dtype)
+    clip = int16 if cell_clip is None else clamper(-cell_clip, cell_clip, wide)
+    saturate, offset = clamper(stored.min, stored.max, wide), np.array(rounding.offset, wide)
+    of_kept, of_taken, of_shown, _, dtype = rounding
+    squash = tables.cell.take
     return Arithmetic(
-        from_output,
-        lambda drive, recalled: int16(drive + recalled),
-        lambda totals: curves.take(totals + starts),
+        lambda drive, output: int16(drive + from_output(output)),
+        tables.sigmoid.take,
+        tables.tanh.take,
         np.array(gate_functions.ONE),
-        update,
-        show,
+        lambda kept, cell, taken, news: clip(of_kept(kept * cell) + of_taken(taken * news)),
+        lambda shown, cell: saturate(of_shown(shown * squash(cell)) + offset).astype(dtype),
     )
 
 
@@ -174,8 +154,3 @@ def integer_norm(factors: Array, bias: Array, scales: Array, rescale: Rescaler) 
 def _divided(x: Array, divisor: int) -> Array:
     """As C divides: toward zero."""
     return np.asarray(np.sign(x) * (np.abs(x) // divisor))
-
-
-def int16(x: Array) -> Array:
-    """Limits a new int64 array to 16 bits."""
-    return x.clip(_LOWEST, _HIGHEST, x)

@@ -1,5 +1,6 @@
 """The walk along time that all recurrent layers take."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -7,16 +8,45 @@ import numpy as np
 
 from chef.arrays import Array
 
+Walk = Callable[..., Sequence[Array]]
+"""From the drives of all moments, which it may overwrite, and the states; to the outputs of all
+moments and the last states. Each moment and each state has a row for each sample."""
+
 
 class Recurrence(NamedTuple):
     """What does not rest on the state, the drive, is worked out for all moments at once.
 
-    `drive` takes the rows of each input. `step` takes one moment's drive and the states, each with
-    a row for each sample, and gives the new states. The first of them is the output.
+    `drive` takes the rows of each input, and gives a new array.
     """
 
     drive: Callable[..., Array]
-    step: Callable[..., Sequence[Array]]
+    walk: Walk
+
+
+def stepwise(step: Callable[..., Sequence[Array]]) -> Walk:
+    """`step` takes one drive and the states, and gives the new states. The first is the output."""
+
+    def walk(drives: Array, *start: Array) -> Sequence[Array]:
+        states: Sequence[Array] = start
+        outputs = np.empty((len(drives), *start[0].shape), start[0].dtype)
+        for moment, drive in enumerate(drives):
+            states = step(drive, *states)
+            outputs[moment] = states[0]
+        return outputs, *states
+
+    return walk
+
+
+def plain_walk(from_state: Callable[[Array], Array], activate: Callable[..., Array]) -> Walk:
+    """Of a plain RNN, in which each drive turns into the output."""
+
+    def walk(drives: Array, state: Array) -> Sequence[Array]:
+        for drive in drives:
+            drive += from_state(state)
+            state = activate(drive, drive)
+        return drives, state
+
+    return walk
 
 
 def unrolled(
@@ -27,15 +57,12 @@ def unrolled(
     backwards: bool = False,
 ) -> list[Array]:
     """The outputs of all moments, then the last states. Without an axis, there is one moment."""
-    ordered = [x[None] if time_axis is None else x.swapaxes(0, time_axis) for x in inputs]
-    (moments, batch, _), step = ordered[0].shape, recurrence.step
-    drives = recurrence.drive(*(x.reshape(moments * batch, x.shape[2]) for x in ordered))
-    drives = drives.reshape(moments, batch, drives.shape[-1])
-    current: Sequence[Array] = [s.reshape(batch, s.size // max(batch, 1)) for s in states]
-    outputs = np.empty((moments, *current[0].shape), current[0].dtype)
-    order = slice(None, None, -1 if backwards else 1)
-    for drive, output in zip(drives[order], outputs[order]):
-        current = step(drive, *current)
-        output[...] = current[0]
-    last = [new.astype(old.dtype).reshape(old.shape) for new, old in zip(current, states)]
-    return [outputs[0] if time_axis is None else outputs.swapaxes(0, time_axis), *last]
+    leading, order = inputs[0].shape[:-1], slice(None, None, -1 if backwards else 1)
+    drives = recurrence.drive(*[x.reshape(math.prod(leading), x.shape[-1]) for x in inputs])
+    drives = drives.reshape(*leading, drives.shape[-1])
+    drives = drives[None] if time_axis is None else drives.swapaxes(0, time_axis)
+    batch = drives.shape[1]
+    rows = [state.reshape(batch, state.size // max(batch, 1)) for state in states]
+    outputs, *last = recurrence.walk(np.ascontiguousarray(drives)[order], *rows)
+    last = [new.astype(old.dtype).reshape(old.shape) for new, old in zip(last, states)]
+    return [outputs[0] if time_axis is None else outputs[order].swapaxes(0, time_axis), *last]

@@ -90,13 +90,11 @@ def _integer_parts(node: Node) -> tuple[Builder, _Advance]:
     # Even the reference kernel leaves this product to ruy, which rounds so on x86.
     rescaling = Requantization(multiplier, 0, (-32768, 32767), np.dtype(np.int16), "twice upward")
     zero_points = _ACTIVATIONS[1], per_tensor(node.input(_WEIGHTS), "weight tensor")[1]
-    curves, high_half = gate_functions.gemmlowp_tables(3).gates, shift_rescaler(15, ties_away=False)
-
-    def tanh(x: Array) -> Array:
-        return curves.take(x.astype(np.int64) + gate_functions.TANH_CENTRE)
+    sigmoid, tanh, _ = (table.take for table in gate_functions.gemmlowp_tables(3))
+    high_half = shift_rescaler(15, ties_away=False)
 
     def advance(gates: Array, cell: Array) -> tuple[Array, Array]:
-        taken, _, kept, shown = curves.take(gates.astype(np.int64) + gate_functions.SIGMOID_CENTRE)
+        taken, _, kept, shown = sigmoid(gates)
         news = rounding_right_shift(high_half(taken * tanh(gates[1])), 4)
         cell = lstm.int16(news + high_half(kept * cell))
         output = rounding_right_shift(high_half(shown * tanh(lstm.int16(cell * 2))), 8)

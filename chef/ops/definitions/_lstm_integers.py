@@ -110,7 +110,9 @@ def _micro(node: Node, at: Wiring) -> Callable[[Mapping[int, Any]], Recurrence]:
     kept, taken, shown = (
         _rescaler(node, _OPEN_SCALE**2 / s) for s in (_OPEN_SCALE, cell, state[0])
     )
-    rounding = lstm.Rounding(kept, taken, shown, state[1], dtype(node.input(0)))
+    # Only here can the cell's scale be so fine that what is taken in saturates.
+    stored = dtype(node.input(0))
+    rounding = lstm.Rounding(kept, lambda x: lstm.int16(taken(x)), shown, state[1], stored)
     tables = gate_functions.interpolated_tables(15 + round(math.log2(cell)))
     clip, gates = node.options.cell_clip, ([_GATE_SCALE] * 4, 0, np.int16)
     limit = int(min(clip / cell, 32767)) if clip > 0 else None
@@ -118,8 +120,8 @@ def _micro(node: Node, at: Wiring) -> Callable[[Mapping[int, Any]], Recurrence]:
     def build(values: Mapping[int, Any]) -> Recurrence:
         from_input = _product(node, x, at.from_input, values, stacked(at.biases, values), gates)
         from_output = _product(node, state, at.from_output, values, None, gates)
-        arithmetic = lstm.in_integers(from_output, 4, tables, rounding, limit)
-        return Recurrence(_widened(from_input), lstm.step_of(arithmetic, None, None, None))
+        arithmetic = lstm.in_integers(from_output, tables, rounding, limit)
+        return Recurrence(_widened(from_input), lstm.walk_of(arithmetic, None, None, None))
 
     return build
 
@@ -163,8 +165,8 @@ def _litert(node: Node, at: Wiring) -> Callable[[Mapping[int, Any]], Recurrence]
             target, late = ([state[0]], state[1], np.int8), values[at.projection_bias]
             layer = _product(node, hidden, [at.projection], values, late, target)
             project = then_clipped(layer, output_clip, np.int8)
-        arithmetic = lstm.in_integers(from_output, len(scales), tables, rounding, cell_clip or None)
-        return Recurrence(_widened(from_input), lstm.step_of(arithmetic, peephole, norm, project))
+        arithmetic = lstm.in_integers(from_output, tables, rounding, cell_clip or None)
+        return Recurrence(_widened(from_input), lstm.walk_of(arithmetic, peephole, norm, project))
 
     return build
 

@@ -140,8 +140,8 @@ def float_pass(node: Node, wiring: Wiring) -> Pass:
             layer = real_matrix(node, [at.projection], values, values[at.projection_bias])
             project = then_clipped(layer, options.proj_clip, np.float32)
         arithmetic = lstm.in_floats(_from_output(node, at, values), activate, options.cell_clip)
-        step = lstm.step_of(arithmetic, _peephole(node, at, values), norm, project)
-        return Recurrence(summed(from_input, extra), step)
+        walk = lstm.walk_of(arithmetic, _peephole(node, at, values), norm, project)
+        return Recurrence(summed(from_input, extra), walk)
 
     return Pass([at.source, *[at.auxiliary] * has_auxiliary], at.learned, at.states, build)
 

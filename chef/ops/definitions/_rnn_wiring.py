@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from chef.kernels.weighted import layers
-from chef.kernels.weighted.recurrence import Recurrence
+from chef.kernels.weighted.recurrence import Recurrence, plain_walk
 from chef.ops.definitions._sequences import (
     ABSENT,
     Pass,
@@ -76,7 +76,7 @@ def float_pass(node: Node, at: Wiring) -> Pass:
         from_input = real_matrix(node, [at.from_input], values, values[at.bias])
         from_state = real_matrix(node, [at.from_state], values)
         drive = summed(from_input, real_matrix(node, extras, values) if extras else None)
-        return Recurrence(drive, lambda drive, state: [activate(drive + from_state(state))])
+        return Recurrence(drive, plain_walk(from_state, activate))
 
     return Pass(
         [at.source, *[at.auxiliary] * len(extras)], [*at.matrices, at.bias], [at.state], build

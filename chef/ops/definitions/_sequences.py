@@ -23,9 +23,8 @@ from chef.ops.versioning import first
 MATRIX_TYPES = ("FLOAT32", "INT8", "UINT8")
 # The position of an operand that an operator does not have.
 ABSENT = 99
-
-Values = Sequence[Any]
-"""An array or None for each position."""
+# BLAS is up to four times as fast on so few weights if it need not turn them itself.
+_MOST_TURNED = 1 << 16
 
 Types = Mapping[int, Sequence[TypeName]]
 """The types that the inputs at some positions may have."""
@@ -133,15 +132,12 @@ def real_matrix(
     node: Node, positions: Sequence[int], values: Mapping[int, Any], bias: Array | None = None
 ) -> layers.Layer:
     """A float input times these float or hybrid matrices, side by side. Rows are outputs."""
-    specs, contraction = (
-        [node.input(p) for p in positions],
-        matrix_product(transposed=True, recurrent=True),
-    )
-    weights = stacked(positions, values)
+    specs, weights = [node.input(p) for p in positions], stacked(positions, values)
     if specs[0].type == "FLOAT32":
         # It is called at every moment, so it takes the shortest way.
-        right = weights.T
+        right = weights.T.copy() if weights.size <= _MOST_TURNED else weights.T
         return (lambda x: x.dot(right)) if bias is None else lambda x: x.dot(right) + bias
+    contraction = matrix_product(transposed=True, recurrent=True)
     scales = np.concatenate([weight_scales(spec).repeat(spec.shape[0]) for spec in specs])
     asymmetric = node.options.asymmetric_quantize_inputs
     return layers.hybrid_layer(contraction, signed(weights), scales, bias, np.asarray, asymmetric)

@@ -8,7 +8,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.weighted.lstm import sigmoid
-from chef.kernels.weighted.recurrence import Recurrence, unrolled
+from chef.kernels.weighted.recurrence import Recurrence, stepwise, unrolled
 from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions import _rnn_wiring as rnn
@@ -100,7 +100,7 @@ def _prepare_gru(node: Node) -> Kernel:
             kept, reset = sigmoid(given[:2] + recalled[:2])
             return [kept * state + (1 - kept) * np.tanh(reset * recalled[2] + given[2])]
 
-        return Recurrence(drive, step)
+        return Recurrence(drive, stepwise(step))
 
     recurrence = when_constant(node, range(1, 5), build)
 
