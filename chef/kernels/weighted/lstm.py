@@ -108,9 +108,9 @@ def float_norm(factors: Array, bias: Array) -> Layer:
 class Rounding(NamedTuple):
     """How an integer LSTM's products are brought to the scale of the cell, and of the output."""
 
-    kept: Layer
-    taken: Layer
-    shown: Layer
+    kept: Rescaler
+    taken: Rescaler
+    shown: Rescaler
     offset: int
     dtype: np.dtype[np.integer]
 
@@ -129,7 +129,7 @@ def in_integers(
         tables.sigmoid.take,
         tables.tanh.take,
         np.array(gate_functions.ONE),
-        lambda kept, cell, taken, news: clip(of_kept(kept * cell) + of_taken(taken * news)),
+        lambda kept, cell, taken, news: clip(of_kept(kept * cell) + int16(of_taken(taken * news))),
         lambda shown, cell: saturate(of_shown(shown * squash(cell)) + offset).astype(dtype),
     )
 

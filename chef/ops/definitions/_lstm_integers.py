@@ -110,9 +110,7 @@ def _micro(node: Node, at: Wiring) -> Callable[[Mapping[int, Any]], Recurrence]:
     kept, taken, shown = (
         _rescaler(node, _OPEN_SCALE**2 / s) for s in (_OPEN_SCALE, cell, state[0])
     )
-    # Only here can the cell's scale be so fine that what is taken in saturates.
-    stored = dtype(node.input(0))
-    rounding = lstm.Rounding(kept, lambda x: lstm.int16(taken(x)), shown, state[1], stored)
+    rounding = lstm.Rounding(kept, taken, shown, state[1], dtype(node.input(0)))
     tables = gate_functions.interpolated_tables(15 + round(math.log2(cell)))
     clip, gates = node.options.cell_clip, ([_GATE_SCALE] * 4, 0, np.int16)
     limit = int(min(clip / cell, 32767)) if clip > 0 else None
