@@ -12,6 +12,8 @@ from chef.kernels.numerics import elementary
 
 # So many candidates are compared with each other at once, at the least and at the most.
 _FEWEST, _MOST = 16, 128
+# As a rule, a box is chosen from among so many of the best.
+_RIVALS_A_BOX = 32
 
 Boxes = Callable[[Array], Array]
 """The boxes with these numbers. Few are ever asked for, so the others need not be worked out."""
@@ -120,27 +122,57 @@ def suppress_in_turn(
     With a positive `sigma`, an overlap below the limit lowers a score. A chosen box goes back into
     the queue, so one that does not suppress itself, having no area, is chosen again.
     """
-    queue, rivals = _Queue(), measured(boxes)
     candidates = np.flatnonzero(scores >= limits.score)
-    for entry in zip(scores[candidates].tolist(), candidates.tolist(), itertools.repeat(0)):
+    limits, found = limits._replace(boxes=min(limits.boxes, len(candidates))), None
+    # Where filling the queue would be most of the work, the best boxes are tried alone first.
+    if len(candidates) > 12 * (likely := _RIVALS_A_BOX * (limits.boxes + 1)):
+        cut = np.partition(scores[candidates], -likely)[-likely]
+        found = _in_turn(boxes, scores, np.flatnonzero(scores > cut), limits, sigma, float(cut))
+    found = found or _in_turn(boxes, scores, candidates, limits, sigma)
+    assert found is not None
+    return found
+
+
+def _in_turn(
+    boxes: Array,
+    scores: Array,
+    candidates: Array,
+    limits: Limits,
+    sigma: float,
+    cut: float | None = None,
+) -> tuple[Array, Array] | None:
+    """With a `cut`, boxes up to that score are missing, and there is no result if they matter.
+
+    They do if their turn comes, or at a tie, which the whole queue's arrangement decides.
+    """
+    queue, rivals = _Queue(), measured(boxes.take(candidates, 0))
+    for entry in zip(scores[candidates].tolist(), itertools.count(), itertools.repeat(0)):
         queue.push(entry)
     chosen: list[int] = []
     chosen_scores = []
-    while queue.entries and len(chosen) < min(limits.boxes, len(candidates)):
+    winners, gain = np.empty((5, limits.boxes), np.float32), np.float32(sigma and -0.5 / sigma)
+    while queue.entries and len(chosen) < limits.boxes:
         # The box has met the chosen ones before `met` already.
         before, number, met = queue.pop()
-        overlap, score = overlaps(rivals[:, number, None], rivals[:, chosen[met:]])[0, ::-1], before
-        if (overlap >= limits.overlap).any():
+        if cut is not None and (before <= cut or (queue.entries and queue.entries[0][0] == before)):
+            return None
+        overlap = overlaps(rivals[:, number, None], winners[:, met : len(chosen)])[0, ::-1]
+        worst, score = overlap.max(initial=-np.inf).item(), before
+        if worst >= limits.overlap and overlap.size:
             continue
-        if sigma > 0 and overlap.any():
-            factors = elementary.exp(np.float32(-0.5 / sigma) * overlap * overlap)
-            score = np.append(np.float32(before), factors).cumprod().item(-1)
+        if sigma > 0 and worst > 0:
+            factors = elementary.exp(gain * overlap * overlap)
+            factors[0] *= np.float32(before)
+            score = factors.cumprod().item(-1)
         if score >= limits.score:
             queue.push((score, number, len(chosen)))
         if score == before:
+            winners[:, len(chosen)] = rivals[:, number]
             chosen.append(number)
             chosen_scores.append(score)
-    return np.array(chosen, np.intp), np.array(chosen_scores, np.float32)
+    if cut is not None and len(chosen) < limits.boxes:
+        return None
+    return candidates.take(np.array(chosen, np.intp)), np.array(chosen_scores, np.float32)
 
 
 def is_plain_choice(boxes: Array, scores: Array, chosen: Array, limits: Limits) -> bool:

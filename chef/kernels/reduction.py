@@ -16,6 +16,7 @@ from chef.kernels.numerics.fixed_point import (
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import rescaled
 from chef.kernels.numerics.tables import Affine
+from chef.kernels.rows import compact
 
 Axes = tuple[int, ...]
 _SHORT_ROW = 48
@@ -46,24 +47,8 @@ def in_columns(function: Callable[[Array], Array], x: Array) -> Array:
     """
     columns = x.reshape(-1, x.shape[-1]).T
     if len(columns) <= _SHORT_ROW and columns.shape[1] > 7:
-        columns = columns.copy()
-    return np.ascontiguousarray(function(columns).T).reshape(x.shape)
-
-
-def first_extreme(x: Array, axis: int, largest: bool) -> Array:
-    """Where the first largest or smallest value lies. NaN counts only if there is nothing else."""
-    length = x.shape[axis]
-    if length == 1:
-        return np.zeros(x.size, np.uint8)
-    suits_numpy = axis == x.ndim - 1 and (length > _SHORT_ROW or x.size < 1024)
-    if suits_numpy and not (x.dtype.kind == "f" and np.isnan(x.max())):
-        return np.asarray(x.argmax(axis) if largest else x.argmin(axis))
-    terms = terms_of(x, (axis,))
-    terms = np.ascontiguousarray(terms) if terms.shape[1] > 7 else terms
-    best = (np.fmax if largest else np.fmin).reduce(terms, 0)
-    countdown = np.arange(length, 0, -1, dtype=np.min_scalar_type(length))[:, None]
-    found = ((terms == best) * countdown).max(0)
-    return np.asarray((length - found) * (found > 0))
+        columns = compact(columns)
+    return compact(function(columns).T).reshape(x.shape)
 
 
 def total(x: Array, axes: Axes) -> Array:
@@ -119,33 +104,6 @@ def quantized_product(x: Array, axes: Axes, source: Affine, out: Affine) -> Arra
         if not product.any():
             break
     return saturate(product + out.zero_point, out.dtype)
-
-
-def cumulative_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
-    terms = x.swapaxes(0, axis)[:: -1 if reverse else 1]
-    sums = np.zeros(terms.shape, x.dtype)
-    sums[exclusive:] = terms[: len(terms) - exclusive]
-    if sums[0].size < _SHORT_ROW:
-        np.add.accumulate(sums, 0, x.dtype, sums)
-    else:
-        for before, row in itertools.pairwise(sums):
-            row += before
-    return np.ascontiguousarray(sums[:: -1 if reverse else 1].swapaxes(0, axis))
-
-
-def by_segments(function: np.ufunc, rows: Array, ids: Array, count: int) -> Array:
-    """Reduces the rows of a matrix that have the same number. A negative number drops its row."""
-    width = rows.shape[1]
-    result = np.full((count, width), neutral(function, rows.dtype), rows.dtype)
-    if width < _SHORT_ROW:
-        kept = ids >= 0
-        places = ids[kept, None].astype(np.intp) * width + np.arange(width)
-        function.at(result.reshape(-1), places.reshape(-1), rows[kept].reshape(-1))
-    else:
-        for number, row in zip(ids.tolist(), rows):
-            if number >= 0:
-                function(result[number], row, out=result[number])
-    return result
 
 
 def count_of(shape: Shape, axes: Axes) -> int:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,16 @@ import numpy as np
 from chef.arrays import Array, DType, Shape
 from chef.kernels.numerics.fixed_point import round_half_away
 
-_ONE = 1 << 10
+_ONE, _HALF = 1 << 10, 1 << 19
 # Values in a band of output rows: few enough to stay in the cache through all their passes.
 _BAND = 1 << 15
+
+
+class _Neighbours(NamedTuple):
+    """A row for each output: the value before it and the one after it, and their weights."""
+
+    places: Array
+    weights: Array
 
 
 class Sampling(NamedTuple):
@@ -37,8 +44,7 @@ class Sampling(NamedTuple):
         snap = round_half_away if self.align_corners else np.floor
         return self._inside(snap(self.positions()))
 
-    def neighbours(self, fixed_point: bool) -> list[tuple[Array, Array]]:
-        """The index and weight of the value before each output, then of the one after it."""
+    def neighbours(self, fixed_point: bool, dtype: type) -> _Neighbours:
         at: Array
         if fixed_point:
             start, step = self._fixed_point_steps()
@@ -47,7 +53,8 @@ class Sampling(NamedTuple):
             one, at = 1, self.positions() - 0.5 * self.half_pixel_centers
         before, after = self._inside(at // one), self._inside(-(-at // one))
         weight = at - one * before.astype(at.dtype)
-        return [(before, one - weight), (after, weight)]
+        weights: Array = np.array([one - weight, weight], dtype)
+        return _Neighbours(np.array([before, after]).T.copy(), weights.T.copy())
 
     def overshoots(self) -> bool:
         """Whether the rounded step of the fixed-point kernel carries it beyond the last value."""
@@ -60,48 +67,69 @@ class Sampling(NamedTuple):
         return step // 2 - _ONE // 2 if self.half_pixel_centers else 0, step
 
     def _inside(self, indices: Array) -> Array:
-        return np.asarray(np.clip(indices, 0, self.size - 1), np.intp)
+        return np.minimum(np.maximum(indices.astype(np.intp), 0), self.size - 1)
 
 
 def nearest_neighbour(rows: Sampling, columns: Sampling) -> Callable[[Array], Array]:
-    row_indices, column_indices = rows.nearest(), columns.nearest()
-    return lambda x: x.take(column_indices, 2).take(row_indices, 1)
+    """Columns are the dearer to pick, so that is done where there are fewer rows."""
+    down, across = rows.nearest(), columns.nearest()
+    if rows.new_size < rows.size:
+        return lambda x: x.take(down, 1).take(across, 2)
+    return lambda x: x.take(across, 2).take(down, 1)
 
 
 def bilinear(
     rows: Sampling, columns: Sampling, shape: Shape, dtype: DType, single_rounding: bool = False
 ) -> Callable[[Array], Array]:
     """For an output of `shape`. Signed integers have weights of ten bits; uint8 has float32."""
-    fixed_point = dtype.kind == "i"
+    if rows.size == columns.size == 1 and dtype.kind != "f":
+        return nearest_neighbour(rows, columns)
+    (batch, height, width, channels), fixed_point = shape, dtype.kind == "i"
     wide = np.float32 if not fixed_point else np.int32 if dtype.itemsize == 1 else np.int64
-    # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
-    across = [
-        (at, weights.astype(wide)[:, None].repeat(shape[3], 1))
-        for at, weights in columns.neighbours(fixed_point)
-    ]
-    down = rows.neighbours(fixed_point)
+    down, across = (axis.neighbours(fixed_point, wide) for axis in (rows, columns))
     # In uint8 rounding errors show, so the corners are added in LiteRT's order, unless the weights
     # have so few bits that there are none.
-    by_corners = dtype.kind == "u" and any((w * 128 % 1).any() for _, w in (*across, *down))
-    height = max(1, _BAND // (shape[0] * shape[2] * shape[3]))
-    bands = [_band(down, slice(top, top + height), wide) for top in range(0, shape[1], height)]
+    by_corners = dtype.kind == "u" and any((n.weights * 128 % 1).any() for n in (down, across))
+    # Columns are the dearer to mix, so that is done where there are fewer rows.
+    columns_first = height > rows.size and not by_corners
+    rows_first = not (columns_first or by_corners) and columns.size <= 4 * width
+    step = max(_BAND // (batch * width * channels), 1)
+    bands = [_Band.of(down, slice(top, top + step)) for top in range(0, height, step)]
+    # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
+    sides = [*zip(across.places.T.copy(), across.weights.T[..., None].repeat(channels, 2))]
 
-    def interpolate(lines: Array, band: _Band) -> Array:
-        sides = [(lines.take(at, 2), weights) for at, weights in across]
+    def mix_columns(lines: Array, out: Array | None = None) -> Array:
+        left, right = (_scaled(lines.take(at, 2), weights) for at, weights in sides)
+        return np.add(left, right, left if out is None else out)
+
+    def corners(lines: Array, mix: _Neighbours) -> Iterator[Array]:
+        for column, sideways in sides:
+            side = lines.take(column, 2).astype(wide)
+            for row, weights in zip(mix.places.T, mix.weights.T):
+                yield _scaled(_scaled(side.take(row, 1), weights[:, None, None]), sideways)
+
+    def interpolate(lines: Array, mix: _Neighbours, out: Array | None) -> Array:
         if by_corners:
-            corners = (_scaled(term, w) for side, w in sides for term in band.weighted(side))
-            return _total(corners) + np.float32(0.5)
-        total = _total(band.weighted(_total(_scaled(*side) for side in sides)))
-        if not fixed_point:
-            return total + np.float32(0.5) if dtype.kind == "u" else total
-        total += (1 << 19) if single_rounding else (total >> 8 * total.itemsize - 1) + (1 << 19)
-        return total >> 20
+            return functools.reduce(operator.iadd, corners(lines, mix))
+        if rows_first:
+            return mix_columns(_mix_rows(lines, mix), out)
+        return _mix_rows(lines if columns_first else mix_columns(lines), mix, out)
 
     def kernel(x: Array) -> Array:
-        out = np.empty(shape, dtype)
-        for band in bands:
-            out[:, band.outputs] = interpolate(x[:, band.inputs].astype(wide, copy=False), band)
-        return out
+        result = np.empty(shape, dtype)
+        if columns_first:
+            given, x = x, np.empty((batch, rows.size, width, channels), wide)
+            for top in range(0, rows.size, step):
+                mix_columns(given[:, top : top + step], x[:, top : top + step])
+        for outputs, inputs, mix in bands:
+            out = result[:, outputs]
+            total = interpolate(x[:, inputs], mix, out if dtype.kind == "f" else None)
+            if fixed_point:
+                total += _HALF if single_rounding else (total >> 8 * total.itemsize - 1) + _HALF
+                out[...] = np.right_shift(total, 20, total)
+            elif dtype.kind == "u":
+                out[...] = np.add(total, np.float32(0.5), total)
+        return result
 
     return kernel
 
@@ -111,26 +139,32 @@ class _Band(NamedTuple):
 
     outputs: slice
     inputs: slice | Array
-    neighbours: list[tuple[Array, Array]]
+    mix: _Neighbours
 
-    def weighted(self, lines: Array) -> Iterator[Array]:
-        return (_scaled(lines.take(at, 1), weights) for at, weights in self.neighbours)
+    @classmethod
+    def of(cls, down: _Neighbours, outputs: slice) -> "_Band":
+        places, weights = down.places[outputs], down.weights[outputs]
+        first, stop = places.item(0), places.item(-1) + 1
+        if stop - first > places.size:
+            pairs = np.arange(places.size).reshape(-1, 2)
+            return cls(outputs, places.ravel(), _Neighbours(pairs, weights))
+        return cls(outputs, slice(first, stop), _Neighbours(places - first, weights))
 
 
-def _band(neighbours: list[tuple[Array, Array]], outputs: slice, wide: type) -> _Band:
-    needed = np.union1d(*(at[outputs] for at, _ in neighbours))
-    run = slice(needed[0], needed[-1] + 1)
-    mixes: list[tuple[Array, Array]] = [
-        (needed.searchsorted(at[outputs]), weights[outputs, None, None].astype(wide))
-        for at, weights in neighbours
-    ]
-    return _Band(outputs, run if run.stop - run.start == len(needed) else needed, mixes)
+def _mix_rows(image: Array, mix: _Neighbours, out: Array | None = None) -> Array:
+    """Both products and their sum take one pass."""
+    batch, count, wide = len(image), len(mix.places), mix.weights.dtype
+    pairs = image.take(mix.places, 1).reshape(batch, count, 2, -1).astype(wide, copy=False)
+    out = np.empty((batch, count, *image.shape[2:]), wide) if out is None else out
+    if wide.kind == "f":
+        np.matmul(mix.weights[:, None], pairs, out.reshape(batch, count, 1, -1))
+    else:
+        np.einsum("hk,bhkn->bhn", mix.weights, pairs, out=out.reshape(batch, count, -1))
+    return out
 
 
 def _scaled(values: Array, weights: Array) -> Array:
+    """In place, if the values have the weights' type."""
+    values = values.astype(weights.dtype, copy=False)
     values *= weights
     return values
-
-
-def _total(terms: Iterable[Array]) -> Array:
-    return functools.reduce(operator.iadd, terms)

@@ -1,14 +1,45 @@
-"""Moving and adding whole rows, which NumPy does far faster than short strided runs."""
+"""Moving and combining whole rows, which NumPy does far faster than short strided runs."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array, Shape
 
-# Fewer values than this, or shorter rows, are added faster one by one.
-_LEAST_PASS, _SHORTEST_ROW = 1024, 8
+# The size of the nearest cache.
+_NEAR_BYTES = 1 << 15
+# Longer rows repay a call each, and shorter ones are combined faster a column at a time.
+_LONG_ROW, _SHORT_ROW = 1024, 12
+_MOST_GAPS = 8
+
+Combine = Callable[[Array], Array]
+
+
+def compact(x: Array) -> Array:
+    """`x` if it is contiguous, and else a copy that is."""
+    if x.nbytes <= _NEAR_BYTES or x.flags.c_contiguous:
+        return np.asarray(x, order="C")
+    result = np.empty(x.shape, x.dtype)
+    copy_into(result, x)
+    return result
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """Between arrays of one shape, in pieces that suit NumPy's loop along the last axis."""
+    if source.nbytes > _NEAR_BYTES:
+        target, source = target.squeeze(), source.squeeze()
+        length, stride = source.shape[-1], source.strides[-1]
+        is_short = length <= 4 and any(
+            a.strides[-2] != length * a.strides[-1] for a in (target, source)
+        )
+        if is_short or (length > 512 and stride >= 32):
+            step = 1 if is_short else max(_NEAR_BYTES // stride, 16)
+            for start in range(0, length, step):
+                target[..., start : start + step] = source[..., start : start + step]
+            return
+    target[...] = source
 
 
 def by_rows(
@@ -34,27 +65,61 @@ def by_rows(
     return move
 
 
-def summed_rows(count: int, places: Array, rows: Array) -> Array:
-    """For each of `count` places the sum of its rows, added in their order as floats need."""
-    sums, length = np.zeros((count, rows.shape[1]), rows.dtype), rows.shape[1]
-    pending, earliest = np.arange(len(places)), np.empty(count, np.intp)
-    while pending.size and length >= _SHORTEST_ROW:
-        # Each pass takes the earliest row that is left for each place.
-        earliest[places[::-1]] = pending[::-1]
-        now = earliest[places] == pending
-        chosen, targets = pending[now], places[now]
-        if chosen.size * length < max(_LEAST_PASS, _SHORTEST_ROW * pending.size):
-            break
-        if chosen.size * _LEAST_PASS <= length:
-            for target, row in zip(targets.tolist(), chosen.tolist()):
-                sums[target] += rows[row]
-        else:
-            part = sums.take(targets, 0)
-            part += rows if chosen.size == len(rows) else rows.take(chosen, 0)
-            sums[targets] = part
-        pending, places = pending[~now], places[~now]
-    if pending.size:
-        cells = places if length == 1 else places[:, None] * length + np.arange(length)
-        rest = rows if pending.size == len(rows) else rows.take(pending, 0)
-        np.add.at(sums.reshape(-1), cells.ravel(), rest.ravel())
-    return sums
+def row_combiner(function: np.ufunc, start: Any, places: Array, shape: tuple[int, int]) -> Combine:
+    """Combines row `n` of a matrix into row `places[n]` of a new one of `shape`.
+
+    Each value begins as `start`, and meets its terms in their order, since float sums show it.
+    """
+    places = places.astype(np.intp, copy=False)
+    count, width = shape
+
+    def by_row(rows: Array) -> Array:
+        result = np.full(shape, start, rows.dtype)
+        for place, row in zip(places.tolist(), rows):
+            target = result[place]
+            function(target, row, out=target)
+        return result
+
+    def by_column(rows: Array) -> Array:
+        result = np.full(shape, start, rows.dtype)
+        for target, column in zip(result.T, rows.T):
+            function.at(target, places, column)
+        return result
+
+    if width >= _LONG_ROW or len(places) <= 4:
+        return by_row
+    layers = None if width < _SHORT_ROW else _layers(places, count)
+    if layers is None:
+        return by_column
+    used, sources = layers
+    (gaps,) = (sources.ravel() < 0).nonzero()
+
+    def by_layer(rows: Array) -> Array:
+        terms = rows.take(sources, 0)
+        terms.reshape(-1, width)[gaps] = start
+        combined: Array = function.reduce(terms, 0, rows.dtype, initial=start)
+        if len(used) == count:
+            return combined
+        result = np.full(shape, start, rows.dtype)
+        result[used] = combined
+        return result
+
+    return by_layer
+
+
+def _layers(places: Array, count: int) -> tuple[Array, Array] | None:
+    """The places that occur; and a row of their first rows, then of their second, with -1 for none.
+
+    None if that would be mostly gaps.
+    """
+    sizes = np.bincount(places, minlength=count)
+    (used,) = sizes.nonzero()
+    sizes = sizes.take(used)
+    if (depth := sizes.item(sizes.argmax())) * len(used) > _MOST_GAPS * len(places):
+        return None
+    # NumPy sorts narrow numbers by their digits.
+    order = places.astype(np.min_scalar_type(count)).argsort(kind="stable")
+    ranks = np.arange(depth)[:, None]
+    sources = order.take(sizes.cumsum() - sizes + ranks, mode="clip")
+    sources[ranks >= sizes] = -1
+    return used, sources

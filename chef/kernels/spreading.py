@@ -1,13 +1,17 @@
 """Spreading a tensor out with a fill value, and combining its values over sliding windows."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from chef.arrays import Array, Shape
+from chef.kernels.rows import compact
+
+_BAND = 1 << 17
 
 
 class Spread(NamedTuple):
@@ -57,16 +61,29 @@ def spread(x: Array, spreads: Sequence[Spread], fill: Array) -> Array:
 
 def reduce_windows(x: Array, windows: Sequence[Window], start: Array, combine: np.ufunc) -> Array:
     """Combines each window's values in their stored order, since float sums depend on it."""
-    steps = [slice(None, None, w.stride) for w in windows]
-    steps += [slice(None, None, w.dilation) for w in windows]
-    view = np.asarray(sliding_window_view(x, [window.reach for window in windows])[tuple(steps)])
-    counts, lengths = view.shape[: x.ndim], view.shape[x.ndim :]
+    counts, lengths = tuple(map(Window.count, windows, x.shape)), [w.length for w in windows]
+    steps = [w.stride for w in windows] + [w.dilation for w in windows]
+    # An axis of one value is never stepped along, however far that would lead.
+    sizes = (*counts, *lengths)
+    view = as_strided(x, sizes, [a * b * (n > 1) for a, b, n in zip(steps, x.strides * 2, sizes)])
     result = np.full(counts, start.reshape(()), x.dtype)
-    if math.prod(lengths) <= 4 * result.size:
-        for offset in np.ndindex(*lengths):
-            combine(result, view[(..., *offset)], out=result, casting="unsafe")
+    if math.prod(lengths) <= 16 or result.size >= 2048:
+        for offset in itertools.product(*map(range, lengths)):
+            index: Any = (..., *offset)
+            combine(result, view[index], out=result, casting="unsafe")
         return result
-    for place in np.ndindex(*counts):
-        values = np.concatenate([start.reshape(1), view[place].ravel()])
-        result[place] = combine.accumulate(values, out=values)[-1]
+    dtype = bool if combine in (np.logical_and, np.logical_or) else x.dtype
+    if x.dtype.kind != "f":
+        axes = tuple(range(x.ndim, view.ndim))
+        return np.asarray(combine.reduce(view, axes, dtype, initial=start.item()), x.dtype)
+    # Few results have long windows, so these are laid out as columns, a band at a time.
+    flat, step = result.reshape(-1), max(_BAND // math.prod(lengths), 1)
+    for first in range(0, flat.size, step):
+        band = flat[first : first + step]
+        places = np.unravel_index(np.arange(first, first + len(band)), counts)
+        rows = view[places].reshape(len(band), -1)
+        if len(band) > 1:
+            band[:] = combine.reduce(compact(rows.T), 0, dtype, initial=start.item())
+        else:  # NumPy would add a lone column in pairs
+            band[:] = combine.accumulate(np.concatenate([band, rows[0]]), 0, dtype)[-1]
     return result

@@ -74,11 +74,11 @@ def test_suppression_with_ties_and_flat_boxes(sigma):
         assert_agrees("NON_MAX_SUPPRESSION_V5", inputs, ["INT32", "FLOAT32", "INT32"], rtol=1e-6)
 
 
-@pytest.mark.parametrize("levels", [20, 1 << 20])
+@pytest.mark.parametrize("levels", [20, 20_000, 1 << 20])
 def test_soft_suppression_among_many_boxes(levels):
-    for rng in trials(4):
-        boxes, scores = rng.random((600, 4)), rng.integers(levels, size=600) / levels
-        settings = np.float32([rng.uniform(0.1, 0.9), 0.1, 0.5])
+    for rng in trials(6):
+        boxes, scores = rng.random((4000, 4)), rng.integers(levels, size=4000) / levels
+        settings = np.float32([rng.choice([0.01, 0.3, 0.9]), 0.1, 0.5])
         inputs = [np.float32(boxes), np.float32(scores), np.int32(rng.integers(1, 12)), *settings]
         outputs = ["INT32", "FLOAT32", "INT32"]
         assert_agrees("NON_MAX_SUPPRESSION_V5", inputs, outputs, rtol=1e-6)

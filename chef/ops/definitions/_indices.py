@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from random import Random
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from chef.ops.node import Node, Spec
 Places = Callable[[Array], Array]
 """Checks the indices of an input, and gives positions."""
 
+_Read = TypeVar("_Read")
 _UNSIGNED = {2: np.uint16, 4: np.uint32, 8: np.uint64}
 
 
-def index_shape(node: Node, position: int) -> Shape:
-    require_type(node.input(position), (*INDICES, "INT16"), "the indices")
+def index_shape(node: Node, position: int, what: str = "the indices") -> Shape:
+    require_type(node.input(position), (*INDICES, "INT16"), what)
     return node.input(position).shape
 
 
@@ -28,7 +30,7 @@ def in_range(indices: Array, size: int) -> Array:
     if indices.size and unsigned.item(unsigned.argmax()) >= min(size, beyond):
         wrong = indices.min() if indices.min() < 0 else indices.max()
         raise InvalidError(f"the index {wrong} is out of range for a size of {size}")
-    return indices
+    return indices.astype(np.intp, copy=False)
 
 
 def flat_places(indices: Array, shape: Shape) -> Array:
@@ -44,13 +46,13 @@ def flat_places(indices: Array, shape: Shape) -> Array:
         raise
 
 
-def settled(node: Node, position: int, read: Places) -> Places:
+def settled(node: Node, position: int, read: Callable[[Array], _Read]) -> Callable[[Array], _Read]:
     """`read`; but for a constant input it is called now, and never again."""
     load = node.input(position).load
     if load is None or (values := load()) is None:
         return read
-    places = read(values).astype(np.intp)
-    return lambda _: places
+    result = read(values)
+    return lambda _: result
 
 
 def coordinates(node: Node, position: int, shape: Shape) -> Places:

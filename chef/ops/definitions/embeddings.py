@@ -8,7 +8,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError, InvalidError, UnsupportedError
-from chef.kernels.rows import summed_rows
+from chef.kernels.rows import row_combiner
 from chef.model.dtypes import PACKED_BITS
 from chef.ops.definition import Definition
 from chef.ops.definitions._codings import along, is_asymmetric, scale_count, zero_points_of
@@ -173,13 +173,13 @@ def _prepare_sparse(node: Node) -> Kernel:
     shape, combiner = node.output().shape, node.options.combiner
     bags = shape[: node.input(2).shape[0] - 1]
     length = math.prod(shape[len(bags) :])
-    node.settings.require_memory(24 * node.input(0).shape[0] * length)
+    node.settings.require_memory(48 * node.input(0).shape[0] * length)
 
     def kernel(ids: Array, places: Array, _shape: Array, weights: Array, table: Array) -> Array:
         owners = flat_places(places, bags)
         rows = table.reshape(-1, length).take(in_range(ids, len(table)), 0)
         rows *= weights[:, None]
-        sums = summed_rows(math.prod(bags), owners, rows)
+        sums = row_combiner(np.add, 0, owners, (math.prod(bags), length))(rows)
         if combiner in ("MEAN", "SQRTN"):
             counts = np.bincount(owners, minlength=len(sums))
             if owners.size and np.count_nonzero(owners[1:] != owners[:-1]) >= (counts > 0).sum():

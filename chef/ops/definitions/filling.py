@@ -111,16 +111,17 @@ def _infer_range(node: Node) -> Spec:
 
 
 def _prepare_range(node: Node) -> Kernel:
-    shape = node.output().shape
+    (count,), result_type = node.output().shape, dtype(node.output())
+    first, step = node.value(0).item(), node.value(2).item()
+    unit = max(number.as_integer_ratio()[1] for number in (first, step))
+    if result_type.kind == "i" or (abs(first) + count * abs(step)) * unit <= 1 << 24:
+        return lambda *_: np.arange(first, first + count * step, step, dtype=result_type)
 
-    def kernel(start: Array, _limit: Array, delta: Array) -> Array:
-        if delta.dtype.kind == "i":
-            first, step = start.item(), delta.item()
-            return np.arange(first, first + shape[0] * step, step, dtype=delta.dtype)
-        # Adding step by step, as LiteRT does, rounds otherwise than multiplying.
-        steps = np.full(shape, delta.item(), delta.dtype)
-        steps[:1] = start.item()
-        return np.cumsum(steps, dtype=steps.dtype)
+    def kernel(*_: Array) -> Array:
+        # Where float32 has too few bits, adding step by step as LiteRT does is not multiplying.
+        steps = np.full(count, step, result_type)
+        steps[:1] = first
+        return steps.cumsum()
 
     return kernel
 

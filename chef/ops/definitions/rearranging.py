@@ -8,7 +8,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError
-from chef.kernels.rows import by_rows
+from chef.kernels.rows import by_rows, compact
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import constant_input, input_types, ranks
 from chef.ops.definitions._moving import (
@@ -59,7 +59,7 @@ def _infer_transpose(node: Node) -> Spec:
 
 def _prepare_transpose(node: Node) -> Kernel:
     order = _permutation(node)
-    return lambda x, _: x.transpose(order).copy()
+    return lambda x, _: compact(x.transpose(order))
 
 
 def _no_scalar(node: Node) -> Iterator[Objection]:
@@ -83,7 +83,7 @@ def _prepare_reverse(node: Node) -> Kernel:
         return by_rows(flip, shape, max(axes, default=-1) + 1)
     if dtype(node.output()).itemsize > 1 or shape[-1] % 2:
         index = tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape)))
-        return lambda x, _: x[index]
+        return lambda x, _: compact(x[index])
     # Single bytes move slowly, so they are reversed within words, and the words among each other.
     word = np.dtype(f"u{math.gcd(shape[-1], 8)}")
     move = by_rows(flip, (*shape[:-1], shape[-1] // word.itemsize), len(shape))

@@ -10,6 +10,7 @@ from chef.arrays import Array
 from chef.errors import UnsupportedError
 from chef.kernels import reduction
 from chef.kernels.reduction import Axes
+from chef.kernels.scans import first_extreme
 from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import (
@@ -206,9 +207,7 @@ def _position(name: str, largest: bool) -> Definition:
         require(shape[axis], f"the axis {axis} is empty")
 
         reduced = node.output().shape
-        return lambda x, _: (
-            reduction.first_extreme(x, axis, largest).astype(result_type).reshape(reduced)
-        )
+        return lambda x, _: first_extreme(x, axis, largest).astype(result_type).reshape(reduced)
 
     return Definition(
         name,

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from chef.arrays import Array, Shape
-from chef.kernels.rows import summed_rows
+from chef.kernels.rows import row_combiner
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import input_types, ranks
 from chef.ops.definitions._indices import (
@@ -60,12 +60,12 @@ def _prepare_scatter_nd(node: Node) -> Kernel:
     shape, count = node.output().shape, node.input(0).shape[-1]
     places, length = coordinates(node, 0, shape), math.prod(shape[count:])
     zero = _scattered_zero(node) if node.arithmetic.scatters_from_zero_point else 0
+    matrix = math.prod(shape[:count]), length
+    adder = settled(node, 0, lambda x: row_combiner(np.add, 0, places(x).ravel(), matrix))
 
     def kernel(indices: Array, updates: Array, _shape: Array) -> Array:
         rows, start = updates.reshape(-1, length), np.array(zero).astype(updates.dtype)
-        sums = summed_rows(
-            math.prod(shape[:count]), places(indices).ravel(), rows - start if zero else rows
-        )
+        sums = adder(indices)(rows - start if zero else rows)
         return (sums + start if zero else sums).reshape(shape)
 
     return kernel
@@ -187,7 +187,7 @@ DEFINITIONS = [
                 _scatters_stored_values,
             ),
         ),
-        scratch=40,
+        scratch=72,
         exact=True,
     ),
     Definition(

@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.scans import greatest
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import input_types, ranks
 from chef.ops.definitions._simple import (
@@ -30,7 +31,6 @@ from chef.ops.specification import KEPT
 from chef.ops.support import Kernel, Objection, Support, refuses
 from chef.ops.versioning import by_type, first
 
-_FEWEST_GROUPS = 128
 _CONDITIONS = ("BOOL", *FLOAT, "INT8", "UINT8", *INDICES, "UINT32")
 
 
@@ -49,40 +49,13 @@ def _infer_top_k(node: Node) -> list[Spec]:
 
 def _prepare_top_k(node: Node) -> Kernel:
     shape, index_type, length = node.output().shape, dtype(node.output(1)), node.input(0).shape[-1]
-    starts = np.arange(0, math.prod(node.input(0).shape), length)[:, None]
+    starts = np.arange(0, math.prod(node.input(0).shape), length).repeat(shape[-1]).reshape(shape)
 
     def kernel(x: Array, _k: Array) -> list[Array]:
-        places = _greatest(x.reshape(-1, length), shape[-1], starts)
-        return [x.take(places).reshape(shape), (places - starts).astype(index_type).reshape(shape)]
+        columns = greatest(x.reshape(-1, length), shape[-1]).reshape(shape)
+        return [x.take(starts + columns), columns.astype(index_type)]
 
     return kernel
-
-
-def _opposite(x: Array) -> Array:
-    """Sorts the other way, with NaN still last. Unlike negation, ~ cannot overflow."""
-    return -x if x.dtype.kind == "f" else ~x
-
-
-def _greatest(x: Array, count: int, starts: Array) -> Array:
-    """The flat places of each row's greatest values, in order. Of equals the earlier wins."""
-    if count == 1 and x.dtype.kind != "f":  # argmax would take NaN first
-        return np.asarray(starts + x.argmax(1)[:, None])
-    # Only what reaches the `count`th best of some groups' maxima can count, and needs sorting.
-    groups = min(max(4 * count, _FEWEST_GROUPS), x.shape[1])
-    grouped = x[:, : x.shape[1] // groups * groups].reshape(len(x), -1, groups)
-    maxima = np.fmax.reduce(grouped, 1) if grouped.shape[1] > 1 else grouped[:, 0]
-    # NumPy partitions narrow integers several times more slowly.
-    keys = _opposite(maxima).astype(np.int32 if x.itemsize < 4 else x.dtype, copy=False)
-    keys.partition(count - 1)
-    worst = keys[:, count - 1, None].astype(x.dtype)
-    candidates = np.flatnonzero(~(x < _opposite(worst)))
-    firsts = candidates.searchsorted(starts)
-    # A row with fewer candidates than the others repeats the worst key, which then sorts last.
-    lengths = candidates.searchsorted(starts + x.shape[1]) - firsts
-    steps = np.arange(lengths.max())
-    found = _opposite(x.take(candidates.take(firsts + steps, mode="clip")))
-    order = np.where(steps < lengths, found, worst).argsort(kind="stable")[:, :count]
-    return np.asarray(candidates.take(firsts + order))
 
 
 def _narrow_positions(node: Node) -> Iterator[Objection]:

@@ -7,19 +7,23 @@ from random import Random
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels import reduction
 from chef.kernels.numerics.fixed_point import saturate
 from chef.kernels.numerics.quantized_elementwise import rescaled_total
+from chef.kernels.reduction import neutral
+from chef.kernels.rows import Combine, row_combiner
+from chef.kernels.scans import cumulative_sum
 from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import input_types
 from chef.ops.definitions._elementwise import MICRO_INT8, MICRO_TOTAL, demanding, scaling_of
+from chef.ops.definitions._indices import index_shape, settled
 from chef.ops.definitions._real_forms import with_real_form
 from chef.ops.definitions._simple import (
     FLOAT,
     INDICES,
     affine,
     axis_input,
+    dtype,
     require,
     require_rank,
     require_shape,
@@ -45,7 +49,7 @@ def _prepare_cumsum(node: Node) -> Kernel:
     axis, options = axis_input(node, 1, len(node.input(0).shape)), node.options
 
     def sums(x: Array, _axis: Array | None = None) -> Array:
-        return reduction.cumulative_sum(x, axis, bool(options.exclusive), options.reverse)
+        return cumulative_sum(x, axis, bool(options.exclusive), options.reverse)
 
     if node.input(0).type not in QUANTIZED:
         return sums
@@ -86,9 +90,12 @@ def _infer_segments(node: Node) -> Spec:
             _require_segments(node.value(1), count)
     else:
         require_rank(ids, 1, 1, "the segment numbers")
-        numbers = sizes(node, 1, "the segment numbers")
-        require(list(numbers) == sorted(numbers), "the segment numbers must be in order")
-        count = max(numbers, default=-1) + 1
+        index_shape(node, 1, "the segment numbers")
+        numbers = node.value(1) if all(ids.shape) else np.arange(0)
+        least = numbers.min(initial=0)
+        require(least >= 0, f"the segment numbers must not be negative, but one is {least}")
+        require((numbers[:-1] <= numbers[1:]).all(), "the segment numbers must be in order")
+        count = int(numbers.max(initial=-1)) + 1
     return Spec(source.type, (count, *source.shape[len(ids.shape) :]))
 
 
@@ -100,14 +107,20 @@ def _draw_cumsum(dice: Random, x: Flow) -> Drawn:
 
 def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definition:
     def prepare(node: Node) -> Kernel:
-        shape = node.output().shape
+        shape, start = node.output().shape, neutral(function, dtype(node.output()))
+        count, width = shape[0], math.prod(shape[1:])
 
-        def kernel(x: Array, ids: Array, *_count: Array) -> Array:
-            _require_segments(ids, shape[0])
-            rows = x.reshape(ids.size, math.prod(shape[1:]))
-            return reduction.by_segments(function, rows, ids.reshape(-1), shape[0]).reshape(shape)
+        def combiner(ids: Array) -> Combine:
+            _require_segments(ids, count)
+            if ids.min(initial=0) >= 0:
+                return row_combiner(function, start, ids.ravel(), (count, width))
+            # A negative number drops its row.
+            (kept,) = (ids.ravel() >= 0).nonzero()
+            combine = combiner(ids.take(kept))
+            return lambda rows: combine(rows.take(kept, 0))
 
-        return kernel
+        for_ids = settled(node, 1, combiner)
+        return lambda x, ids, *_: for_ids(ids)(x.reshape(ids.size, width)).reshape(shape)
 
     def draw(dice: Random, x: Flow) -> Drawn:
         count = dice.randint(1, x.shape[0])
@@ -127,7 +140,7 @@ def _segments(name: str, function: np.ufunc, in_order: bool = False) -> Definiti
             _check_no_gaps if in_order else input_types(2, "the number of segments", "INT32"),
         ),
         sized_late=True,
-        scratch=24,
+        scratch=64,
     )
 
 
