@@ -18,6 +18,10 @@ Integers = NDArray[np.int64]
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
 
+# Shifting further right changes no 32-bit value any more.
+_LEAST_SHIFT = -32
+_SIGN_PLACE = np.array(63, np.int64)
+
 
 def round_half_away(x: ArrayLike) -> NDArray[Any]:
     """C's `round`: to the nearest whole number, ties away from zero, in the same float type."""
@@ -55,8 +59,9 @@ def quantize_multipliers(reals: ArrayLike) -> tuple[Integers, Integers]:
     # A fraction that rounds up to 1 belongs to the next power of two.
     exponents = np.frexp(values * (1 + 2**-32))[1]
     multipliers = (np.ldexp(values, 31 - exponents) + 0.5).astype(np.int64)
-    shifts, lost = exponents.astype(np.int64), exponents < -31
-    multipliers[lost] = shifts[lost] = 0
+    shifts = exponents.astype(np.int64)
+    if shifts.size and shifts.item(shifts.argmin()) < -31:
+        multipliers[exponents < -31] = shifts[exponents < -31] = 0
     return multipliers, shifts
 
 
@@ -97,20 +102,26 @@ def shift_right_in_place(values: NDArray[Any], places: Any) -> NDArray[Any]:
 class Rescaler(NamedTuple):
     """A multiplication by quantized multipliers, with its constants worked out once."""
 
-    left: Any
     factor: Any
-    # What is added to a product, and also to one below zero, before it is shifted right.
+    # What is added to a product before it is shifted right, and what more to one below zero.
     half: Any
-    below_zero: Any
     right: Any
+    below_zero: Any = None
+    # The shift that comes first.
+    left: Any = None
 
     def __call__(self, x: NDArray[Any]) -> Integers:
         """`x` has the type of the register in which it is shifted left."""
-        shifted = (x << self.left).astype(x.dtype, copy=False)
-        product = np.asarray(shifted.astype(np.int64, copy=False) * self.factor)
-        product += (product >> 63) & self.below_zero
-        product += self.half
-        product >>= self.right
+        factor, half, right, below_zero, left = self
+        if left is not None:
+            x = (x << left).astype(x.dtype, copy=False)
+        product = np.asarray(x.astype(np.int64, copy=False) * factor)
+        if below_zero is not None:
+            signs = product >> _SIGN_PLACE
+            signs &= below_zero
+            product += signs
+        product += half
+        product >>= right
         return product
 
 
@@ -123,11 +134,18 @@ def rescaler(multiplier: Any, shift: Any, *, single_rounding: bool = False) -> R
     if single_rounding:
         # Such builds have no larger multiplier than 2**30.
         return _rounding_once(np.where(places > 30, INT32_MAX, factor), 31 - places.clip(-31, 30))
-    left = np.maximum(places, 0)
-    right = np.minimum(left - places, 32)
+    half, right, below_zero, left = _rounding_twice().take(places - _LEAST_SHIFT, 1, mode="clip")
+    return Rescaler(factor, half, right, below_zero, left if np.count_nonzero(left) else None)
+
+
+@functools.cache
+def _rounding_twice() -> Integers:
+    """A Rescaler's fields but for the factor, with a column for each shift."""
+    places = np.arange(_LEAST_SHIFT, 65, dtype=np.int64)
+    left, right = np.maximum(places, 0), np.maximum(-places, 0)
     # Both roundings add a half and round down, so one sum and one shift do for the two.
-    half = (1 << 30) + ((np.int64(1) << right) >> 1 << 31)
-    return Rescaler(left, factor, half, np.minimum(right, 1) * np.int64(INT32_MIN), right + 31)
+    half = (1 << 30) + (1 << right >> 1 << 31)
+    return np.array([half, right + 31, np.minimum(right, 1) * INT32_MIN, left])
 
 
 def wide_rescaler(multiplier: Any, shift: Any) -> Rescaler:
@@ -138,12 +156,11 @@ def wide_rescaler(multiplier: Any, shift: Any) -> Rescaler:
 
 def shift_rescaler(places: int, *, ties_away: bool = True) -> Rescaler:
     """Only a rounding shift to the right."""
-    return Rescaler(*map(np.array, (0, 1, 1 << places >> 1, -int(ties_away), places)))
+    return Rescaler(*map(np.array, (1, 1 << places >> 1, places, *[-1] * ties_away)))
 
 
 def _rounding_once(factor: Integers, right: Integers) -> Rescaler:
-    nothing = right * 0
-    return Rescaler(nothing, factor, np.int64(1) << (right - 1), nothing, right)
+    return Rescaler(factor, np.int64(1) << (right - 1), right)
 
 
 def multiply_by_quantized_multiplier(

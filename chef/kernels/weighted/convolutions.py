@@ -7,14 +7,22 @@ import numpy as np
 
 from chef.arrays import Array, Shape
 from chef.kernels.geometry.windows import Geometry, Window
-from chef.kernels.weighted.matrices import Contraction, Finish, Product, Reading, centered, times
+from chef.kernels.weighted.matrices import (
+    Contraction,
+    Finish,
+    Layer,
+    Reading,
+    centring,
+    pixels_a_run,
+    times,
+)
 
-# The sums of a block, and all that is made of them, should stay in the second-level cache.
-_BLOCK_SUMS = 1 << 16
+# The sums of a block, and all that is made of them, should stay in the cache.
+_BLOCK_SUMS = 1 << 18
 # With fewer rows than this, BLAS spends its time on repacking the weights.
 _LEAST_PIXELS = 192
 _MOST_PATCH_VALUES = 1 << 22
-_LONGEST_RUN = 1 << 13
+_ALL = slice(None)
 
 
 def convolution(geometry: Geometry, groups: int) -> Contraction:
@@ -27,17 +35,20 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
         or rows.outputs == columns.outputs == rows.dilation == columns.dilation == 1
     )
 
-    def bind(weights: Array, reading: Reading) -> Product:
+    def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         weights = weights[live_taps]
         depth, taps = weights.shape[3], weights.size // channels
-        right = weights.reshape(groups, channels // groups, taps).swapaxes(1, 2)
-        multiply = times(right[0] if groups == 1 else right, reading)
         pixels = max(_BLOCK_SUMS // channels, _LEAST_PIXELS)
-        pixels = min(pixels, _MOST_PATCH_VALUES // (taps * groups))
+        images, height = _block_size(geometry, min(pixels, _MOST_PATCH_VALUES // (taps * groups)))
+        if groups == 1:
+            patch_count = images * height * columns.outputs
+            multiply = times(weights.reshape(channels, taps).T, reading, patch_count)
+        else:
+            multiply = times(weights.reshape(groups, -1, taps).swapaxes(1, 2), reading)
 
-        def sums(block: Array, height: int) -> Array:
+        def results(block: Array, height: int) -> Array:
             if is_plain:
-                return multiply(block.reshape(-1, taps))
+                return finish(multiply(block.reshape(-1, taps)))
             image, row, column, item = block.strides
             shape = (groups, len(block), height, columns.outputs, rows.filter)
             strides: Shape = (item * depth, image, row * rows.stride, column * columns.stride)
@@ -48,47 +59,48 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
                 tap = column * columns.dilation
                 patches = _gathered(block, (*shape, columns.filter), (*strides, tap), depth)
             if groups == 1:
-                return multiply(patches.reshape(-1, taps))
-            return np.ascontiguousarray(multiply(patches.reshape(groups, -1, taps)).swapaxes(0, 1))
+                return finish(multiply(patches.reshape(-1, taps)))
+            by_group = multiply(patches.reshape(groups, -1, taps))
+            return finish(np.ascontiguousarray(by_group.swapaxes(0, 1)))
 
-        return _in_blocks(geometry, pixels, reading.dtype, sums)
+        return _in_blocks(geometry, images, height, reading.dtype, reading.input_zero, results)
 
-    return Contraction(bind, (1, 2, 3), _run_length(columns.outputs, channels))
+    return Contraction(bind, (1, 2, 3), pixels_a_run(columns.outputs, channels))
 
 
 def depthwise_convolution(geometry: Geometry) -> Contraction:
     """For weights of the shape [1, height, width, channels]."""
     geometry, live_taps = _without_idle_taps(geometry)
     _, rows, columns, channels = geometry
-    repeats = _run_length(columns.outputs, channels)
-    runs = (columns.outputs // repeats, repeats * channels)
+    repeats = pixels_a_run(columns.outputs, channels)
 
-    def bind(weights: Array, reading: Reading) -> Product:
+    def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         dtype = reading.sum_type(weights.size // channels)
-        taps = centered(weights[live_taps], reading.zero_point, dtype)
-        tiled = taps[0, :, :, None].repeat(repeats, 2).reshape(rows.filter, columns.filter, -1)
+        taps = centring(dtype, reading.weights_zero)(weights[live_taps][0])
+        if repeats > 1:
+            taps = taps[:, :, None].repeat(repeats, 2).reshape(rows.filter, columns.filter, -1)
 
-        def sums(block: Array, height: int) -> Array:
+        def results(block: Array, height: int) -> Array:
             if block.shape[3] != channels:
                 block = block.repeat(channels // block.shape[3], axis=3)
             image, row, column, item = block.strides
-            tap = column * columns.dilation
-            if columns.stride > 1:
+            tap, step = column * columns.dilation, column * columns.stride * repeats
+            if columns.stride > 1 and repeats > 1:
                 # Put the pixels that one column of the filter meets next to each other.
                 shape = (*block.shape[:2], columns.filter, columns.outputs)
-                strides = (image, row, tap, column * columns.stride)
-                block = _gathered(block, shape, strides, channels)
-                image, row, tap = block.strides[:3]
+                block = _gathered(block, shape, (image, row, tap, step // repeats), channels)
+                (image, row, tap), step = block.strides[:3], column * repeats
             patches = np.ndarray(
-                (len(block), height, rows.filter, columns.filter, *runs),
-                block.dtype,
+                (len(block), height, columns.outputs // repeats, *taps.shape),
+                dtype,
                 block,
                 0,
-                (image, row * rows.stride, row * rows.dilation, tap, item * runs[1], item),
+                (image, row * rows.stride, step, row * rows.dilation, tap, item),
             )
-            return np.ascontiguousarray(np.einsum("nhijwc,ijc->nhwc", patches, tiled))
+            return finish(np.ascontiguousarray(np.einsum("nhwijc,ijc->nhwc", patches, taps)))
 
-        return _in_blocks(geometry, _BLOCK_SUMS // channels, dtype, sums)
+        images, height = _block_size(geometry, _BLOCK_SUMS // channels)
+        return _in_blocks(geometry, images, height, dtype, reading.input_zero, results)
 
     return Contraction(bind, (0, 1, 2), repeats)
 
@@ -97,15 +109,16 @@ def transposed_convolution(geometry: Geometry) -> Contraction:
     """The geometry is that of the convolution which leads from the output back to the input."""
     _, rows, columns, channels = geometry
 
-    def bind(weights: Array, reading: Reading) -> Product:
+    def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         by_tap = [
             [times(weights[:, i, j].T, reading) for j in range(columns.filter)]
             for i in range(rows.filter)
         ]
         dtype = reading.sum_type(weights.size // channels)
+        centred = centring(reading.dtype, reading.input_zero)
 
-        def product(x: Array, zero_point: Array | None, finish: Finish) -> Array:
-            flat = centered(x, zero_point, reading.dtype).reshape(-1, x.shape[3])
+        def layer(x: Array) -> Array:
+            flat = centred(x).reshape(-1, x.shape[3])
             sums = np.zeros((len(x), rows.length, columns.length, channels), dtype)
             # Backwards, so that each output adds its inputs in ascending order, as LiteRT does.
             across = columns._replace(outputs=x.shape[2]).landings()[::-1]
@@ -115,9 +128,9 @@ def transposed_convolution(geometry: Geometry) -> Contraction:
                     sums[:, to_rows, to_columns] += spread[:, from_rows, from_columns]
             return finish(sums)
 
-        return product
+        return layer
 
-    return Contraction(bind, (1, 2, 3), _run_length(columns.length, channels))
+    return Contraction(bind, (1, 2, 3), pixels_a_run(columns.length, channels))
 
 
 def volume_convolution(depth: Window, planes: Geometry) -> Contraction:
@@ -141,19 +154,18 @@ def _plane_by_plane(
 ) -> Contraction:
     """Each of the `landings` is a plane of the filter, the planes it reads and those it adds to."""
 
-    def bind(weights: Array, reading: Reading) -> Product:
+    def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         planes = (weights[tap].transpose(filter_axes) for tap, _, _ in landings)
-        products = [planar.bind(np.ascontiguousarray(plane), reading) for plane in planes]
+        products = [planar.bind(np.ascontiguousarray(p), reading, np.asarray) for p in planes]
 
-        def product(x: Array, zero_point: Array | None, finish: Finish) -> Array:
+        def layer(x: Array) -> Array:
             sums = np.zeros((len(x), *shape), reading.sum_type(weights.size // shape[-1]))
             for multiply, (_, source, target) in zip(products, landings):
-                images = x[:, source].reshape(-1, *x.shape[2:])
-                added = multiply(images, zero_point, np.asarray)
+                added = multiply(x[:, source].reshape(-1, *x.shape[2:]))
                 sums[:, target] += added.reshape(len(x), -1, *shape[1:])
             return finish(sums)
 
-        return product
+        return layer
 
     return Contraction(bind, (0, *(axis + 1 for axis in filter_axes[1:])), planar.repeats)
 
@@ -162,62 +174,69 @@ def _without_idle_taps(geometry: Geometry) -> tuple[Geometry, tuple[slice, ...]]
     """A wide dilation would otherwise make the padded input far larger than the input."""
     planes, rows, columns, channels = geometry
     (rows, down), (columns, across) = rows.without_idle_taps(), columns.without_idle_taps()
-    return Geometry(planes, rows, columns, channels), (slice(None), down, across)
+    return Geometry(planes, rows, columns, channels), (_ALL, down, across)
+
+
+def _block_size(geometry: Geometry, pixels: int) -> tuple[int, int]:
+    """The images and rows that make about so many outputs: some rows, or some small images."""
+    planes, rows, columns, _ = geometry
+    blocks_per_image = -(-rows.outputs // max(1, pixels // columns.outputs))
+    images = max(1, pixels // (rows.outputs * columns.outputs))
+    return min(images, planes), -(-rows.outputs // blocks_per_image)
 
 
 def _in_blocks(
-    geometry: Geometry, pixels: int, dtype: Any, sums: Callable[[Array, int], Array]
-) -> Product:
-    """A product that takes about `pixels` outputs at a time: some rows, or some small images.
-
-    `sums` gets a padded block of the input, and the number of output rows that it is for.
-    """
+    geometry: Geometry,
+    images: int,
+    height: int,
+    dtype: Any,
+    zero_point: int,
+    results: Callable[[Array, int], Array],
+) -> Layer:
+    """`results` gets a padded block of the input, and the number of output rows that it is for."""
     _, rows, columns, channels = geometry
-    blocks_per_image = -(-rows.outputs // max(1, pixels // columns.outputs))
-    height = -(-rows.outputs // blocks_per_image)
-    images = max(1, pixels // (rows.outputs * columns.outputs))
     shape = (-1, rows.outputs, columns.outputs, channels)
     bands = [
-        (top, count, _band(rows, columns, top, count, dtype))
+        (top, count, _band(rows, columns, top, count, dtype, zero_point))
         for top in range(0, rows.outputs, height)
         for count in [min(height, rows.outputs - top)]
     ]
     _, _, only_band = bands[0]
 
-    def product(x: Array, zero_point: Array | None, finish: Finish) -> Array:
-        if blocks_per_image == 1 and len(x) <= images:
-            return finish(sums(only_band(x, zero_point), height)).reshape(shape)
+    def layer(x: Array) -> Array:
+        if len(bands) == 1 and len(x) <= images:
+            return results(only_band(x), height).reshape(shape)
         whole = None
         for first in range(0, len(x), images):
             some = slice(first, first + images)
             for top, count, band in bands:
-                part = finish(sums(band(x[some], zero_point), count))
+                part = results(band(x[some]), count)
                 if whole is None:
                     whole = np.empty((len(x), *shape[1:]), part.dtype)
                 whole[some, top : top + count] = part.reshape(-1, count, *shape[2:])
         assert whole is not None
         return whole
 
-    return product
+    return layer
 
 
 def _band(
-    rows: Window, columns: Window, first: int, count: int, dtype: Any
-) -> Callable[[Array, Array | None], Array]:
+    rows: Window, columns: Window, first: int, count: int, dtype: Any, zero_point: int
+) -> Layer:
     """Takes from some images what `count` rows of outputs read, padded and less the zero point."""
+    centred = centring(dtype, zero_point)
     height, down, row_places = _reach(rows, first, count)
     width, across, column_places = _reach(columns, 0, columns.outputs)
-    cells, places = np.s_[:, down, across], np.s_[:, row_places, column_places]
-    if (row_places, column_places) == (slice(0, height), slice(0, width)):
-        return lambda x, zero_point: centered(x[cells], zero_point, dtype)
+    cells, places = (_ALL, down, across), (_ALL, row_places, column_places)
+    if (down.stop - down.start, across.stop - across.start) == (height, width):
+        is_whole = (height, width) == (rows.length, columns.length)
+        return centred if is_whole else lambda x: centred(x[cells])
 
-    def padded(x: Array, zero_point: Array | None) -> Array:
-        block = np.empty((len(x), height, width, x.shape[3]), dtype)
-        block.fill(0 if zero_point is None else zero_point)
+    def padded(x: Array) -> Array:
+        block = np.empty((len(x), height, width, x.shape[3]), x.dtype)
+        block.fill(zero_point)
         block[places] = x[cells]
-        if zero_point is not None:
-            block -= zero_point
-        return block
+        return centred(block)
 
     return padded
 
@@ -235,12 +254,3 @@ def _gathered(block: Array, shape: Shape, strides: tuple[int, ...], run: int) ->
     """A copy of `run` adjacent values from each place. NumPy moves them faster as one item."""
     runs = np.ndarray(shape, (np.void, run * block.itemsize), block, 0, strides)
     return runs.copy()[..., None].view(block.dtype)
-
-
-def _run_length(width: int, channels: int) -> int:
-    """The most pixels that divide a row evenly and stay within the longest run."""
-    fitting = max(1, min(width, _LONGEST_RUN // max(channels, 1)))
-    count = next(count for count in range(fitting, 0, -1) if width % count == 0)
-    # A width such as 257 has no useful divisor, and a long run costs less than a very short one.
-    awkward = count * channels < _LONGEST_RUN // 32 and width * channels <= _LONGEST_RUN * 8
-    return width if awkward else count

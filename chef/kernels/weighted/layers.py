@@ -1,5 +1,6 @@
 """A product with weights, then a bias and an activation: in floats, in integers, or hybrid."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,9 @@ import numpy as np
 from chef.arrays import Array
 from chef.kernels.numerics.activation import real_bounds
 from chef.kernels.numerics.fixed_point import round_half_away
-from chef.kernels.weighted.matrices import Contraction, Finish, Reading, centered, in_runs
+from chef.kernels.weighted.matrices import Contraction, Finish, Reading, in_runs
+from chef.kernels.weighted.matrices import Layer as Layer
 from chef.kernels.weighted.rescaling import Requantization, requantizer
-
-Layer = Callable[[Array], Array]
 
 Builder = Callable[[Array, Array | None], Layer]
 """Makes a layer from weights and a bias. Each time, they have the same types and shapes."""
@@ -21,9 +21,11 @@ Builder = Callable[[Array, Array | None], Layer]
 _EXACT_IN_FLOAT32 = 1 << 24
 # If float32 sums fewer products than this exactly, float64 is quicker.
 _FEWEST_TERMS = 128
+_FLOATS = Reading()
 _MOST_STEPS, _LEAST_STEPS = np.array(127, np.float32), np.array(-128, np.float32)
 
 
+@functools.cache
 def clamp(low: float, high: float) -> Finish:
     lowest, highest = np.array(low, np.float32), np.array(high, np.float32)
     return lambda values: values.clip(lowest, highest, values)
@@ -50,10 +52,9 @@ def vector_activation(name: str | int) -> Callable[..., Array]:
 def float_layer(
     contraction: Contraction, weights: Array, bias: Array | None, activate: Finish
 ) -> Layer:
-    product = contraction.bind(weights, Reading())
     if bias is None:
-        return lambda x: product(x, None, activate)
-    (offsets,) = in_runs(bias.reshape(1, -1).astype(np.float32, copy=False), contraction.repeats)
+        return contraction.bind(weights, _FLOATS, activate)
+    offsets = in_runs(bias.ravel().astype(np.float32, copy=False), contraction.repeats)
     run = (-1, offsets.size)
 
     def finish(sums: Array) -> Array:
@@ -61,7 +62,7 @@ def float_layer(
         runs += offsets
         return activate(sums)
 
-    return lambda x: product(x, None, finish)
+    return contraction.bind(weights, _FLOATS, finish)
 
 
 def hybrid_layer(
@@ -77,13 +78,13 @@ def hybrid_layer(
 
     The weights are integers, or floats where they have scales that `scales` cannot express.
     """
-    product = contraction.bind(weights, Reading())
+    product = contraction.bind(weights, _FLOATS, np.asarray)
     quantize = _quantize_asymmetric if asymmetric else _quantize_symmetric
     offsets = None if bias is None else bias.reshape(-1)
 
     def layer(x: Array) -> Array:
         steps, step_sizes = quantize(x, sample_axes)
-        result = product(steps, None, np.asarray)
+        result = product(steps)
         result *= step_sizes * scales
         if offsets is not None:
             result += offsets
@@ -110,20 +111,15 @@ def integer_layers(
         real: Any = np.float32
         if (terms := _EXACT_IN_FLOAT32 // largest) < min(count, _FEWEST_TERMS):
             real, terms = np.float64, count
-        if isinstance(weights_zero, np.ndarray) and weights_zero.ndim:
-            weights, reading = centered(weights, weights_zero, real), Reading(real, None, terms)
-        else:
-            reading = Reading(real, _unless_zero(weights_zero, real), terms)
-        product, zero = contraction.bind(weights, reading), _unless_zero(input_zero, real)
         finish = unbiased or requantizer(requantization, bias, contraction.repeats, largest * count)
         unbiased = finish if bias is None else None
-        return lambda x: product(x, zero, finish)
+        if isinstance(weights_zero, np.ndarray) and weights_zero.ndim:
+            weights, zero = np.subtract(weights, weights_zero, dtype=real), 0
+        else:
+            zero = int(weights_zero)
+        return contraction.bind(weights, Reading(real, input_zero, zero, terms), finish)
 
     return build
-
-
-def _unless_zero(zero_point: Array | int, dtype: Any) -> Array | None:
-    return np.array(zero_point, dtype) if zero_point else None
 
 
 def _reach(dtype: np.dtype[Any], zero_points: Array | int) -> int:

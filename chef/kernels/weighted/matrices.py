@@ -3,6 +3,7 @@
 Integer layers use them too: floats hold whole numbers exactly, and only floats reach BLAS.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,111 +11,121 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.weighted.blas import Multiply, method_for
+
+Layer = Callable[[Array], Array]
 
 Finish = Callable[[Array], Array]
 """Turns new, contiguous sums into results. It may overwrite them."""
 
-Product = Callable[[Array, Array | None, Finish], Array]
-"""Multiplies an input, less its zero point if it has one, with the weights it was made for."""
-
-_Multiply = Callable[[Array, Array], Array]
+Centring = Callable[..., Array]
+"""Takes stored values and perhaps a memory order, and gives them less their zero point, as floats."""
 
 # Up to so many integer weights are kept as floats. For more, new memory and its slow reading cost
 # more than converting them again, a slab at a time.
 _MOST_KEPT = 1 << 17
 _SLAB = 1 << 20
-# From here on, BLAS repacks the weights faster as its left operand.
-_WIDE = 1 << 16
+# NumPy is slow along shorter runs of values than this.
+_LEAST_RUN = 1 << 11
+_SIGN = np.array(128, np.uint8)
+
+
+@functools.lru_cache(1024)
+def centring(real: Any = np.float32, zero_point: int = 0) -> Centring:
+    zero = np.array(zero_point, real)
+
+    def converted(x: Array, order: Any = "C") -> Array:
+        return x.astype(real, order, copy=False)
+
+    def centred(x: Array, order: Any = "C") -> Array:
+        if zero_point == -128 and x.itemsize == 1 and x.size > _LEAST_RUN:
+            # As after most activations. Bytes are quicker to move than floats.
+            return converted(x.view(np.uint8) ^ _SIGN, order)
+        values = x.astype(real, order)
+        values -= zero
+        return values
+
+    return centred if zero_point else converted
 
 
 class Reading(NamedTuple):
-    """How stored weights become floats, and how many products may be added in that type.
+    """The float type of a product, and the zero points of its input and its weights.
 
-    Longer sums go on in float64.
+    So many `terms` may be added in that type. Longer sums go on in float64.
     """
 
     dtype: Any = np.float32
-    zero_point: Array | None = None
+    input_zero: int = 0
+    weights_zero: int = 0
     terms: int = sys.maxsize
-
-    def floats(self, weights: Array) -> Array:
-        return centered(weights, self.zero_point, self.dtype, "K")
 
     def sum_type(self, terms: int) -> Any:
         return self.dtype if terms <= self.terms else np.float64
 
 
 class Contraction(NamedTuple):
-    """A way to multiply by weights. Each result adds up their `summed_axes`.
+    """A way to multiply by weights, and to finish the sums. Each adds up their `summed_axes`.
 
-    Sums come in runs of `repeats` pixels, so per-channel constants can be laid out that long:
-    NumPy is slow along short axes.
+    Sums come in runs of `repeats` pixels, so per-channel constants can be laid out that long.
     """
 
-    bind: Callable[[Array, Reading], Product]
+    bind: Callable[[Array, Reading, Finish], Layer]
     summed_axes: tuple[int, ...]
     repeats: int = 1
 
 
-def in_runs(rows: Array, repeats: int) -> Array:
-    """Each row of constants for the channels, as a matrix of one run."""
-    runs = rows[:, None]
-    if repeats == 1 or rows.shape[1] == 1:
-        return runs
-    return runs.repeat(repeats, 1).reshape(len(rows), 1, -1)
+@functools.lru_cache(1024)
+def pixels_a_run(width: int, channels: int) -> int:
+    """The fewest that divide a row evenly and make a long run; or else the whole row."""
+    counts = range(-(-_LEAST_RUN // max(channels, 1)), width)
+    return next((count for count in counts if width % count == 0), max(width, 1))
 
 
-def centered(x: Array, zero_point: Array | None, dtype: Any, order: Any = "C") -> Array:
-    """`x - zero_point` as floats."""
-    if zero_point is None:
-        return x.astype(dtype, order, copy=False)
-    values = x.astype(dtype, order)
-    values -= zero_point
-    return values
+def in_runs(row: Array, repeats: int) -> Array:
+    """A constant for each channel, as a matrix of one run."""
+    return row[None] if repeats == 1 else row[None].repeat(repeats, 0).reshape(1, -1)
 
 
-def matrix_product(*, transposed: bool, recurrent: bool = False) -> Contraction:
+def matrix_product(*, transposed: bool, recurrent: bool = False, rows: int = 1) -> Contraction:
     """`x @ weights`, with broadcasting. Transposed weights have a row for each output.
 
-    `recurrent` ones are used many times a run.
+    `recurrent` ones are used many times a run. `rows` promises that `x` is a matrix of so many.
     """
 
-    def bind(weights: Array, reading: Reading) -> Product:
-        right, dtype = weights.swapaxes(-1, -2) if transposed else weights, reading.dtype
-        multiply = times(right, reading, kept=recurrent)
-        return lambda x, zero_point, finish: finish(multiply(centered(x, zero_point, dtype)))
+    def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
+        right = weights.swapaxes(-1, -2) if transposed else weights
+        multiply = times(right, reading, rows, kept=recurrent)
+        centred = centring(reading.dtype, reading.input_zero)
+        return lambda x: finish(multiply(centred(x)))
 
     return Contraction(bind, (-1 if transposed else -2,))
 
 
-def times(right: Array, reading: Reading, *, kept: bool = False) -> Callable[[Array], Array]:
-    """`left @ right`, contiguous, for floats on the left and stored weights on the right."""
+def times(right: Array, reading: Reading, rows: int = 1, *, kept: bool = False) -> Layer:
+    """`left @ right`, contiguous, for floats on the left and stored weights on the right.
+
+    `rows` is as for `matrix_product`.
+    """
     depth, width = right.shape[-2:]
-    multiply: _Multiply = _product if right.size >= _WIDE and right.ndim == 2 else np.matmul
-    if depth > reading.terms:
-        multiply = _in_parts(multiply, depth, -(-depth // reading.terms))
+    parts = -(-depth // reading.terms) or 1
+    multiply, order = method_for(rows, -(-depth // parts), width)
+    if parts > 1:
+        multiply = _in_parts(multiply, depth, parts)
+    centred = centring(reading.dtype, reading.weights_zero)
     if kept or right.size <= _MOST_KEPT or right.dtype.kind == "f":
-        factors = reading.floats(right)
+        factors = centred(right, order)
         return lambda left: multiply(left, factors)
     step = max(_SLAB * width // right.size, 1)
     slabs = [right[..., start : start + step] for start in range(0, width, step)]
 
     def by_slab(left: Array) -> Array:
-        parts = [multiply(left, reading.floats(slab)) for slab in slabs]
+        parts = [multiply(left, centred(slab, order)) for slab in slabs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
 
     return by_slab
 
 
-def _product(left: Array, right: Array) -> Array:
-    """Turning the result around pays only if it has few rows."""
-    if left.ndim == 2 and 1 < len(left) <= len(right) // 4:
-        return np.ascontiguousarray((right.T @ left.T).T)
-    sums: Array = left @ right
-    return sums
-
-
-def _in_parts(multiply: _Multiply, depth: int, count: int) -> _Multiply:
+def _in_parts(multiply: Multiply, depth: int, count: int) -> Multiply:
     first, *others = (slice(depth * n // count, depth * (n + 1) // count) for n in range(count))
 
     def in_parts(left: Array, right: Array) -> Array:

@@ -1,11 +1,12 @@
 """From the exact sums of an integer layer to its stored results.
 
 A result is the sum times a real number, rounded. A float product settles that unless it lies very
-near a tie, so only those few sums go through the runtime's own integer arithmetic.
+near a tie, so of many sums only those few go through the runtime's own integer arithmetic.
 """
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ _LARGEST_SUM = {32: INT32_MAX, 64: 2**47}
 _LARGEST_GAIN = 2.0**32
 # Just under a whole step, and exact in float32 beside an 8-bit number.
 _NEARLY_ONE = 1 - 2**-8
+# Estimates do not repay their calls for so few sums.
+_FEW_SUMS = 1 << 11
+# While no bias is worth more steps than this, one margin of error serves all channels.
+_USUAL_OFFSET = 1 << 11
 
 
 class Requantization(NamedTuple):
@@ -58,124 +63,177 @@ def requantizer(
 
     If `largest_sum` leaves room for an overflow, it refuses the sums that one would spoil.
     """
-    reals, zero_point, (low, high), dtype = requantization[:4]
-    biases = np.zeros(1, np.int64) if bias is None else bias.reshape(-1).astype(np.int64)
-    channels = max(reals.size, biases.size)
-    rescale = _rescaler(requantization)
-    exact: Callable[[Array, Array], Array] | None = None
-    gains, nudges, swings = _as_floats(requantization, rescale)
-    largest_sum += max(biases.item(biases.argmax()), -biases.item(biases.argmin()))
-    may_overflow = largest_sum > _safe_sums(requantization, gains.item(gains.argmax()))
-    safe = _safe_sums(requantization, gains) if may_overflow else None
+    reals = requantization.multipliers
+    table = _channel_table(requantization, bias)
+    biases, channels = table[0], table.shape[1]
+    store = _storer(requantization.zero_point, requantization.bounds, requantization.dtype)
+    estimate: Callable[[Array], tuple[Array, Array]] | None = None
+    few: tuple[int, Sequence[Array]] = -1, ()
 
-    real = np.dtype(np.float32 if dtype.itemsize == 1 else np.float64)
-    offsets = biases * gains + zero_point
-    # Five roundings spoil an estimate: of the sum, gain, product, offset and total.
-    doubt = (np.abs(offsets) + (max(-low, high) + 2)) * (2**-22 if real.itemsize == 4 else 2**-50)
-    constants = np.empty((3, channels), real)
-    constants[0], constants[1], constants[2] = gains, offsets + nudges + doubt, 2 * doubt + swings
-    gain, offset, band = in_runs(constants, repeats)
-    lowest, highest = np.array(low + _NEARLY_ONE, real), np.array(high + _NEARLY_ONE, real)
-    run = (-1, gain.size)
+    def exact(sums: Array, numbers: Sequence[Array]) -> Array:
+        totals = sums.astype(np.int64)
+        totals += numbers[0]
+        return store(_scaled(totals, numbers))
 
     def finish(sums: Array) -> Array:
-        nonlocal exact
+        nonlocal estimate, few
+        if sums.size <= _FEW_SUMS:
+            if few[0] != sums.size:
+                few = (
+                    sums.size,
+                    [*table[:, None].repeat(sums.size // channels, 1).reshape(len(table), -1)],
+                )
+            return exact(sums.ravel(), few[1]).reshape(sums.shape)
+        estimate = estimate or _estimator(requantization, table, repeats)
+        stored, unsure = estimate(sums)
+        if unsure.size:
+            stored[unsure] = exact(sums.take(unsure), table.take(unsure % channels, 1))
+        return stored.reshape(sums.shape)
+
+    largest_sum += max(biases.item(biases.argmax()), -biases.item(biases.argmin()))
+    if largest_sum <= _safe_sums(requantization, reals.item(reals.argmax())):
+        return finish
+    return _minding_overflows(finish, requantization, table)
+
+
+def _channel_table(requantization: Requantization, bias: Array | None) -> Array:
+    """A column for each channel: its bias, then a Rescaler's fields or the bits of a float."""
+    reals = requantization.multipliers
+    if requantization.rounding == "float":
+        rows = [reals.astype(np.float64).view(np.int64)]
+    else:
+        rows = [row for row in _rescaler(requantization) if row is not None]
+    table = np.empty((1 + len(rows), max(reals.size, 1 if bias is None else bias.size)), np.int64)
+    for position, row in enumerate((0 if bias is None else bias.ravel(), *rows)):
+        table[position] = row
+    return table
+
+
+def _rescaler(requantization: Requantization) -> Rescaler:
+    reals, zero_point, (low, _), _, rounding = requantization[:5]
+    multipliers, shifts = fixed_point.quantize_multipliers(reals)
+    if rounding == "wide":
+        return fixed_point.wide_rescaler(multipliers, shifts)
+    rescale = fixed_point.rescaler(multipliers, shifts, single_rounding=rounding == "once")
+    # How ties below zero are rounded does not show where the activation cuts them off.
+    if rounding == "twice upward" or low >= zero_point:
+        return Rescaler(*rescale[:3], None if rescale.left is None else 0, rescale.left)
+    return rescale
+
+
+def _scaled(totals: Array, numbers: Sequence[Array]) -> Array:
+    """The runtime's arithmetic. `numbers` are the table's columns for these totals."""
+    if len(numbers) > 2:
+        return Rescaler(*numbers[1:])(totals)
+    return fixed_point.round_half_away(totals * numbers[1].view(np.float64))
+
+
+@functools.lru_cache(1024)
+def _storer(zero_point: int, bounds: tuple[int, int], dtype: np.dtype[Any]) -> Finish:
+    """From steps to stored values. It may overwrite the steps."""
+    low, high = bounds
+    if dtype.itemsize > 1:
+        zero, lowest, highest = (np.array(number, np.int64) for number in (zero_point, *bounds))
+        return lambda steps: np.minimum(np.maximum(steps + zero, lowest), highest).astype(dtype)
+    # One call both limits and converts them.
+    values, first = np.arange(low, high + 1).astype(dtype), np.array(low - zero_point, np.int64)
+    if not first:
+        return lambda steps: values.take(steps.astype(np.int64, copy=False), mode="clip")
+    return lambda steps: values.take(steps.astype(np.int64, copy=False) - first, mode="clip")
+
+
+def _estimator(
+    requantization: Requantization, table: Array, repeats: int
+) -> Callable[[Array], tuple[Array, Array]]:
+    """From sums to stored values in a flat array, and the places where those may be wrong."""
+    _, zero_point, (low, high), dtype = requantization[:4]
+    real, error = (np.float32, 2**-22) if dtype.itemsize == 1 else (np.float64, 2**-50)
+    gains, nudges, swings = _as_floats(table)
+    offsets = table[0] * gains
+    sizes = np.abs(offsets)
+    largest = sizes.item(sizes.argmax())
+    # Five roundings spoil an estimate: of the sum, gain, product, offset and total.
+    reach = abs(zero_point) + max(-low, high) + 2
+    doubt = ((largest if largest <= _USUAL_OFFSET else sizes) + reach) * error
+    offsets += nudges
+    offsets += zero_point + doubt
+    gain, offset, band = (
+        in_runs(row.astype(real), repeats) if np.size(row) > 1 else np.array(row, real).reshape(())
+        for row in (gains, offsets, 2 * doubt - swings)
+    )
+    lowest, highest = np.array(low + _NEARLY_ONE, real), np.array(high + _NEARLY_ONE, real)
+    run = (-1, gain.size) if gain.ndim else (-1,)
+
+    def estimate(sums: Array) -> tuple[Array, Array]:
         # The highest that the runtime's number can be, before it is rounded down.
         estimates = np.multiply(sums.reshape(run), gain, dtype=real)
         estimates += offset
         estimates.clip(lowest, highest, estimates)
         floors = np.floor(estimates)
         estimates -= floors
-        unsure = (estimates < band).ravel()
-        stored: Array = floors.astype(dtype).ravel()
-        if safe is not None:
-            unsure |= (np.abs(sums.reshape(-1, channels) + biases) > safe).ravel()
-        (places,) = unsure.nonzero()
-        if places.size:
-            exact = exact or _exact(requantization, rescale, biases, channels)
-            results = exact(sums.take(places), places % channels)
-            if safe is not None and not requantization.wraps:
-                _require_unharmed(requantization, results, sums, places, biases, safe)
-            stored[places] = results
-        return stored.reshape(sums.shape)
+        return floors.astype(dtype).ravel(), (estimates < band).ravel().nonzero()[0]
 
-    return finish
+    return estimate
 
 
-def _safe_sums(requantization: Requantization, gains: Any) -> Any:
-    """Up to these, nothing overflows. A shift to the left is by less than twice the gain."""
-    return _LARGEST_RESULT / np.maximum(2 * gains, _LARGEST_RESULT / _largest_sum(requantization))
-
-
-def _largest_sum(requantization: Requantization) -> int:
-    return _LARGEST_SUM[requantization.sum_bits]
-
-
-def _rescaler(requantization: Requantization) -> Rescaler | None:
-    """None where the runtime multiplies in floats."""
-    if requantization.rounding == "float":
-        return None
-    multipliers, shifts = fixed_point.quantize_multipliers(requantization.multipliers)
-    if requantization.rounding == "wide":
-        return fixed_point.wide_rescaler(multipliers, shifts)
-    once = requantization.rounding == "once"
-    rescale = fixed_point.rescaler(multipliers, shifts, single_rounding=once)
-    return rescale._replace(below_zero=0) if requantization.rounding == "twice upward" else rescale
-
-
-def _as_floats(requantization: Requantization, rescale: Rescaler | None) -> tuple[Array, Any, Any]:
-    """The factor, what is added before rounding down, and how much less that is below zero."""
-    if rescale is None:
-        return np.minimum(requantization.multipliers, _LARGEST_GAIN), 0.5, 0
+def _as_floats(table: Array) -> tuple[Array, Any, Any]:
+    """The factor, what is added before rounding down, and what more is added below zero."""
+    if len(table) == 2:
+        return np.minimum(table[1].view(np.float64), _LARGEST_GAIN), 0.5, 0
+    rescale = Rescaler(*table[1:].astype(np.float64))
     unit = np.exp2(-rescale.right)
-    gains = np.minimum(rescale.factor * unit * np.exp2(rescale.left), _LARGEST_GAIN)
-    is_clamped = requantization.bounds[0] >= requantization.zero_point
-    return gains, rescale.half * unit, 0 if is_clamped else rescale.below_zero * -unit
+    gains = rescale.factor * unit
+    if rescale.left is not None:
+        gains *= np.exp2(rescale.left)
+    swings = 0 if rescale.below_zero is None else rescale.below_zero * unit
+    return np.minimum(gains, _LARGEST_GAIN), rescale.half * unit, swings
 
 
-def _exact(
-    requantization: Requantization, rescale: Rescaler | None, biases: Array, count: int
-) -> Callable[[Array, Array], Array]:
-    """The runtime's arithmetic, overflows included, on some sums and their channels."""
-    reals, zero_point, bounds = requantization[:3]
-    guard_bits = requantization.guard_bits
+def _safe_sums(requantization: Requantization, reals: Any) -> Any:
+    """Up to these, nothing overflows. A shift to the left is by less than twice the multiplier."""
+    least = _LARGEST_RESULT / _LARGEST_SUM[requantization.sum_bits]
+    return _LARGEST_RESULT / np.maximum(2 * reals, least)
+
+
+def _minding_overflows(finish: Finish, requantization: Requantization, table: Array) -> Finish:
+    """`finish`, but sums that may overflow get what the runtime's registers make of them."""
+    biases, channels = table[0].astype(np.float64), table.shape[1]
+    reals = np.resize(requantization.multipliers, channels)
+    safe = _safe_sums(requantization, reals)
+
+    def minding(sums: Array) -> Array:
+        stored, totals = finish(sums), sums.reshape(-1, channels) + biases
+        (places,) = (np.abs(totals) > safe).ravel().nonzero()
+        if places.size:
+            columns = places % channels
+            results = _in_registers(requantization, sums.take(places), table.take(columns, 1))
+            if not requantization.wraps:
+                _require_unharmed(requantization, results, totals.take(places), reals[columns])
+            stored.put(places, results)
+        return stored
+
+    return minding
+
+
+def _in_registers(requantization: Requantization, sums: Array, numbers: Array) -> Array:
     register = np.int32 if requantization.sum_bits == 32 else np.int64
-    table = np.empty((6 if rescale else 1, count), np.int64)
-    for row, values in zip(table, (biases, *(rescale or ()))):
-        row[:] = values
-    zero, low, high = (np.array(number, np.int32) for number in (zero_point, *bounds))
-
-    def exact(sums: Array, channels: Array) -> Array:
-        bias, *constants = table.take(channels, 1)
-        totals = (sums.astype(np.int64) + bias).astype(register)
-        if constants:
-            scaled = Rescaler(*constants)(totals)
-        else:
-            scaled = fixed_point.round_half_away(totals * reals.take(channels, mode="clip"))
-            # So x86 converts what does not fit.
-            scaled[np.abs(scaled) > INT32_MAX] = INT32_MIN
-        if guard_bits:
-            scaled = (scaled << guard_bits).astype(np.int32) >> guard_bits
-        return (scaled.astype(np.int32) + zero).clip(low, high)
-
-    return exact
+    scaled = _scaled((sums.astype(np.int64) + numbers[0]).astype(register), [*numbers])
+    if scaled.dtype.kind == "f":
+        # So x86 converts what does not fit.
+        scaled[np.abs(scaled) > INT32_MAX] = INT32_MIN
+    if guard_bits := requantization.guard_bits:
+        scaled = (scaled << guard_bits).astype(np.int32) >> guard_bits
+    moved = scaled.astype(np.int32) + np.array(requantization.zero_point, np.int32)
+    return np.asarray(moved.clip(*requantization.bounds))
 
 
 def _require_unharmed(
-    requantization: Requantization,
-    results: Array,
-    sums: Array,
-    places: Array,
-    biases: Array,
-    safe: Array,
+    requantization: Requantization, results: Array, totals: Array, reals: Array
 ) -> None:
     """Real networks have dead channels that overflow to no effect, so only harm counts."""
-    reals, zero_point, bounds = requantization[:3]
-    bias, real, limit = (values[places % values.size] for values in (biases, reals, safe))
-    totals = sums.take(places) + bias.astype(np.float64)
-    errors = np.abs(results - (totals * real + zero_point).clip(*bounds))
-    for total in totals[(np.abs(totals) > limit) & (errors > 1.5)][:1]:
-        cause = "" if abs(total) > _largest_sum(requantization) else " as it is rescaled"
+    meant = (totals * reals + requantization.zero_point).clip(*requantization.bounds)
+    for total in totals[np.abs(results - meant) > 1.5][:1]:
+        cause = "" if abs(total) > _LARGEST_SUM[requantization.sum_bits] else " as it is rescaled"
         raise UndefinedResultError(
             f"the sum {total:,.0f} overflows the runtime's integers{cause}, "
             "which leaves its result undefined"

@@ -128,7 +128,7 @@ def _prepare_fully_connected(node: Node) -> Kernel:
     if (specification := parts.options.get("quant_spec")) is not None and len(specification):
         raise UnsupportedError("it has a quant_spec")
     matrix = (math.prod(shape[:-1]), parts.weights.shape[1])
-    layer = weighted_kernel(parts, _scheme(parts), matrix_product(transposed=True))
+    layer = weighted_kernel(parts, _scheme(parts), matrix_product(transposed=True, rows=matrix[0]))
     if (format := parts.options["weights_format"]) != "DEFAULT":
         layer = _on_tiles(layer, format)
     if parts.x.shape == matrix and len(shape) == 2:
