@@ -13,11 +13,11 @@ from chef.analysis.validator import SHAPE_FREE_CODES
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, InvalidError, LimitError, UnsupportedError
 from chef.interpreter.faults import located, missing_kernel
-from chef.interpreter.step import Step, size_in_bytes
+from chef.interpreter.step import Plan, Step, size_in_bytes
 from chef.model import Model, Tensor, decompression
 from chef.model.dtypes import is_array_shape
 from chef.model.tables import compression
-from chef.ops.definition import KERNEL_ERRORS
+from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import ValueNeededError
 from chef.ops.registry import Lookup
 from chef.ops.settings import Settings, frozen
@@ -78,7 +78,7 @@ class Program:
         for position in range(len(graph.operators)):
             self._add(position)
         for index in graph.outputs:
-            self._require_source(index, ("outputs",), "a graph output")
+            self._require_source(index, None)
         self._plan_frees()
         self.work = self._planned_work()
         self.reset()
@@ -147,23 +147,29 @@ class Program:
             self._unsure.add(index)
 
     def _add(self, position: int) -> None:
-        graph = self.graph
-        operator, path = graph.operators[position], ("operators", position)
+        graph, shapes = self.graph, self._shapes
+        operator = graph.operators[position]
         for index in operator.inputs:
-            if index >= 0 and index not in self._shapes:
-                self._require_source(index, path, operator.label)
+            if index not in shapes and index >= 0:
+                self._require_source(index, position)
         for index in operator.outputs:
             if graph.tensors[index].is_variable:
-                self._require_source(index, path, operator.label)
+                self._require_source(index, position)
             elif self._fixed[index] is not None:
                 name = tensor_name(graph, index)
                 self.unsupported.append(f"{operator.label}: it overwrites the constant {name}")
-            self._declare(index, sure=False)
         self.computed += operator.outputs
         definition = self._lookup(operator)
         if (missing := missing_kernel(graph, operator, definition)) or definition is None:
             self.unsupported.append(missing or operator.label)
+        elif self._add_step(position, definition):
             return
+        for index in operator.outputs:
+            self._declare(index, sure=False)
+
+    def _add_step(self, position: int, definition: Definition) -> bool:
+        """Whether that told the shapes of its outputs."""
+        operator = self.graph.operators[position]
         step = Step(
             self._model,
             (self._number, position),
@@ -172,12 +178,17 @@ class Program:
             self._fixed,
             follows_state=not self._from_state.isdisjoint(operator.inputs),
         )
-        if definition.stateful:
-            self._from_state.update(operator.outputs)
         sure = self._unsure.isdisjoint(operator.inputs)
+        shapes = [*map(self._shapes.get, operator.inputs)]
         try:
-            if self._prepare(step, sure):
-                return
+            if definition.stateful:
+                self._from_state.update(operator.outputs)
+                step.prepare(shapes)
+            else:
+                plan = self._prepare(step, shapes, sure)
+                if not self._runs_ahead(step, plan):
+                    self._steps.append(step)
+                return True
         except ValueNeededError:
             pass
         except UnsupportedError as error:
@@ -186,24 +197,26 @@ class Program:
             if sure or getattr(error, "code", None) in SHAPE_FREE_CODES:
                 self.faults.append(step.failure(error))
         self._steps.append(step)
+        return False
 
-    def _prepare(self, step: Step, sure: bool) -> bool:
-        """Prepares a step. If all its inputs are constant, runs it for good and returns True."""
-        outputs, definition = step.operator.outputs, step.definition
-        shapes = [*map(self._shapes.get, step.inputs)]
-        if definition.stateful:
-            step.prepare(shapes)
-            return False
+    def _prepare(self, step: Step, shapes: list[Shape | None], sure: bool) -> Plan:
+        outputs = step.operator.outputs
         key = self._likeness.key(step.operator), *shapes
         twin = self._prepared.get(key)
         plan = step.follow(twin) if twin else step.prepare(shapes)
         self._prepared[key] = step
         self._shapes.update(zip(outputs, plan.output_shapes))
-        if sure:
-            self._unsure.difference_update(outputs)
+        (self._unsure.difference_update if sure else self._unsure.update)(outputs)
+        return plan
+
+    def _runs_ahead(self, step: Step, plan: Plan) -> bool:
+        """If all the step's inputs are constant, runs it for good and returns True."""
+        outputs, definition = step.operator.outputs, step.definition
+        for index in step.inputs:
+            if self._fixed[index] is None and index >= 0:
+                return False
         if (
-            any(index >= 0 and self._fixed[index] is None for index in step.inputs)
-            or not self._given.isdisjoint(outputs)
+            not self._given.isdisjoint(outputs)
             or not (definition.runs_once or self._starts.keys().isdisjoint(outputs))
             or definition.updates
             or self.unsupported
@@ -211,9 +224,8 @@ class Program:
             or (self._dry and plan.work > 1)
         ):
             return False
-        arguments, step.held = step.fetch(self._fixed), self._session.fixed_bytes
-        step.ready(arguments)
-        step.store(step.kernel(*arguments), self._fixed)
+        self._settings.require_memory(self._session.fixed_bytes + plan.bytes)
+        step.store(step.kernel(*step.fetch(self._fixed)), self._fixed)
         for index in outputs:
             value = self._fixed[index] = frozen(self._fixed[index])
             self._session.fixed_bytes += value.nbytes
@@ -222,15 +234,20 @@ class Program:
                 self._starts[index], self._fixed[index] = value, None
         return True
 
-    def _require_source(self, index: int, path: tuple[str | int, ...], reader: str) -> None:
-        """A tensor that no operator has written must be a constant or a variable."""
+    def _require_source(self, index: int, reader: int | None) -> None:
+        """A tensor that no operator has written must be a constant or a variable.
+
+        `reader` is the position of an operator, or None for the graph's outputs.
+        """
         tensor = self.graph.tensors[index]
         if index in self._shapes:
             return
         try:
-            value = frozen(self._initial_value(tensor, self._compressed.get((self._number, index))))
+            value = self._initial_value(tensor, self._compressed.get((self._number, index)))
         except ChefError as error:
-            problem = f"{reader}: tensor {tensor_name(self.graph, index)} {error}"
+            path = ("outputs",) if reader is None else ("operators", reader)
+            label = "a graph output" if reader is None else self.graph.operators[reader].label
+            problem = f"{label}: tensor {tensor_name(self.graph, index)} {error}"
             if isinstance(error, InvalidError):
                 self._fault(path, problem, error.code)
             else:
@@ -241,6 +258,8 @@ class Program:
         if tensor.buffer is None:
             self._likeness.set_apart(index)
         self._shapes[index] = value.shape
+        if value.flags.writeable:
+            value = frozen(value)
         if tensor.is_variable:
             self._starts[index] = value
             self._from_state.add(index)
@@ -250,9 +269,9 @@ class Program:
 
     def _initial_value(self, tensor: Tensor, lookup: compression.Lookup | None) -> Array:
         shape = tensor.shape or ()
-        if tensor.extra.get("external_buffer"):
+        if tensor.extra and tensor.extra.get("external_buffer"):
             raise UnsupportedError("has its data in an external buffer")
-        if tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
+        if tensor.extra and tensor.extra.get("compression_type", "NONE") not in ("NONE", 0):
             raise UnsupportedError("is compressed")
         if tensor.dtype is None:
             raise UnsupportedError(f"is {tensor.type}")

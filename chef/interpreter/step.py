@@ -75,7 +75,9 @@ class Step:
         self.fetch = _fetcher(inputs)
         # The outputs, then the inputs that the operator updates.
         replaced = definition.replaces(self.operator) if definition.replaces else definition.updates
-        self.targets = self.operator.outputs + [inputs[p] for p in replaced if p < len(inputs)]
+        self.targets = self.operator.outputs
+        if replaced:
+            self.targets = self.targets + [inputs[p] for p in replaced if p < len(inputs)]
         self.watchful = self._follows_state = follows_state or definition.stateful
         self.frees: list[int] = []
         # The bytes that the last run held when it came here.
@@ -126,62 +128,80 @@ class Step:
 
     def prepare(self, shapes: list[Shape | None], arguments: Sequence[Any] | None = None) -> Plan:
         """Without `arguments`, a definition that needs a run-time value raises ValueNeededError."""
-        graph = self._model.graphs[self._place[0]]
-        definition, tensors, values = self.definition, graph.tensors, list(self.fetch(self._fixed))
-        watched: list[tuple[int, bytes]] = []
+        definition, values = self.definition, self.fetch(self._fixed)
+        watched: tuple[tuple[int, bytes], ...] = ()
         while True:
-            inputs = [
-                None
-                if shape is None
-                else Spec(tensors[index].type, shape, tensors[index].quant, _loader(value))
-                for index, shape, value in zip(self.inputs, shapes, values)
-            ]
-            declared = [Spec.of(tensors[index]) for index in self.operator.outputs]
-            node = Node(self._model, graph, self.operator, inputs, declared, self._settings)
+            node = self._node(shapes, values)
             try:
-                size, work = self._validate(node.settled())
+                output_shapes = self._infer(node)
+                size, work = self._validate(node)
                 kernel = definition.kernel(node)
                 break
             except ValueNeededError as error:
                 if arguments is None or values[error.position] is not None:
                     raise
                 # The kernel may keep the value, and the caller may then change its own array.
-                value = values[error.position] = frozen(arguments[error.position].copy())
-                watched.append((error.position, value.tobytes()))
+                value, values = frozen(arguments[error.position].copy()), list(values)
+                values[error.position] = value
+                watched += ((error.position, value.tobytes()),)
         # What is exact to the bit cannot go through BLAS.
-        if self._settings.blas_threads and work >= _LEAST_THREADED_WORK and not definition.exact:
+        if work >= _LEAST_THREADED_WORK and self._settings.blas_threads and not definition.exact:
             kernel = with_blas_threads(self._settings.blas_threads, kernel)
+            self._settings.shared.governs_blas = True
         self.kernel, self.watchful = kernel, self._follows_state or bool(watched)
-        results = [spec.shape for spec in node.outputs if spec]
-        self.plan = Plan(shapes, tuple(watched), results, size, work)
+        self.plan = Plan(shapes, watched, output_shapes, size, work)
         return self.plan
 
-    def _validate(self, node: Node) -> tuple[int, int]:
-        """Gives the node's outputs their inferred shapes; returns its bytes and its work."""
-        definition, outputs = self.definition, []
-        for index, inferred in zip(self.operator.outputs, definition.output_specs(node)):
-            tensor = node.graph.tensors[index]
-            if problem := type_fault(self.operator, tensor, inferred):
+    def _node(self, shapes: list[Shape | None], values: Sequence[Array | None]) -> Node:
+        graph = self._model.graphs[self._place[0]]
+        tensors = graph.tensors
+        inputs: list[Spec | None] = []
+        for index, shape, value in zip(self.inputs, shapes, values):
+            if shape is None:
+                inputs.append(None)
+            else:
+                tensor, load = tensors[index], None if value is None else value.view
+                inputs.append(Spec(tensor.type, shape, tensor.quant, load))
+        declared = [Spec.of(tensors[index]) for index in self.operator.outputs]
+        return Node(self._model, graph, self.operator, inputs, declared, self._settings).settled()
+
+    def _infer(self, node: Node) -> list[Shape]:
+        """The shapes of the outputs, which the node gets too."""
+        operator, outputs, shapes = self.operator, [], []
+        for index, spec, inferred in zip(
+            operator.outputs, node.outputs, self.definition.output_specs(node)
+        ):
+            assert spec is not None
+            if spec.type != inferred.type:
+                problem = type_fault(operator, node.graph.tensors[index], inferred)
                 name = tensor_name(node.graph, index)
                 raise InvalidError(f"tensor {name} {problem}", "type-mismatch")
-            outputs.append(Spec(tensor.type, tuple(inferred.shape), tensor.quant))
+            if spec.shape != inferred.shape or spec.load:
+                spec = Spec(spec.type, tuple(inferred.shape), spec.quant)
+            outputs.append(spec)
+            shapes.append(spec.shape)
         node.outputs = outputs
-        refused = False
+        return shapes
+
+    def _validate(self, node: Node) -> tuple[int, int]:
+        """Returns the node's bytes and its work."""
+        definition, refused, node.unopposed = self.definition, False, True
         for objection in definition.objections(node):
             if objection.code == MISREAD:
                 raise UnsupportedError(objection.message)
-            refused |= objection.code in REFUSALS
+            refused, node.unopposed = refused or objection.code in REFUSALS, False
         if definition.stateful:
             return 0, 1
-        if node.arithmetic.fixes_sizes and not refused:
+        if self._settings.arithmetic.fixes_sizes and not refused:
             _require_stated_sizes(node)
-        size = sum([size_in_bytes(spec.type, spec.shape) for spec in outputs])
-        size += definition.scratch_bytes(node)
+        size, values = definition.scratch_bytes(node) if definition.scratch else 0, 0
+        for spec in node.outputs:
+            assert spec is not None
+            size += size_in_bytes(spec.type, spec.shape)
         self._settings.require_memory(size)
-        values = max(
-            [math.prod(spec.shape) for spec in (*node.inputs, *outputs) if spec and not spec.load],
-            default=0,
-        )
+        for spec in (*node.inputs, *node.outputs):
+            if spec and not spec.load and (count := math.prod(spec.shape)) > values:
+                values = count
         products = definition.multiply_adds(node) if definition.multiply_adds else 0
         return size, 1 + values // _VALUES_A_STEP + products // _MULTIPLY_ADDS_A_STEP
 
@@ -205,10 +225,6 @@ def _require_stated_sizes(node: Node) -> None:
             misfit = fixed_size_fault(tensors[index], node.output(slot).shape, title)
             if misfit and misfit.code == MISREAD:
                 raise UnsupportedError(f"tensor {tensor_name(node.graph, index)} {misfit.message}")
-
-
-def _loader(value: Array | None) -> Callable[[], Array] | None:
-    return None if value is None else lambda: value
 
 
 def _fetcher(indices: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:

@@ -118,6 +118,10 @@ class Definition:
         """The inputs that it replaces. The kernel gives their new values after its outputs."""
         return tuple(n for n, operand in enumerate(self.inputs) if operand.role is Role.STATE)
 
+    @cached_property
+    def _weights(self) -> frozenset[int]:
+        return frozenset(n for n, operand in enumerate(self.inputs) if operand.role is Role.WEIGHT)
+
     def operand(self, position: int) -> Operand | None:
         """None for an input that the operator does not take."""
         if position < len(self.inputs):
@@ -175,9 +179,11 @@ class Definition:
             except KERNEL_ERRORS as error:
                 undecided = undecided or error
         # A runtime misreads nothing in an operator that it refuses.
-        refused = found and any(objection.code in REFUSALS for objection in found)
-        yield from [o for o in found if o.code != MISREAD] if refused else found
-        if undecided and not refused:
+        if found and any(objection.code in REFUSALS for objection in found):
+            yield from [objection for objection in found if objection.code != MISREAD]
+            return
+        yield from found
+        if undecided:
             raise undecided
 
     def advice(self, node: Node) -> Iterator[Objection]:
@@ -189,7 +195,7 @@ class Definition:
 
     def kernel(self, node: Node) -> Kernel:
         """`prepare`, or what stands in for it."""
-        if not (self.stateful or self.updates or any(o and all(o.shape) for o in node.outputs)):
+        if not (_has_values(node.outputs) or self.stateful or self.updates):
             # No kernel need think of having nothing to compute.
             results = [node.output(position) for position in range(len(node.outputs))]
             return lambda *_: [np.empty(spec.shape, dtype_of(spec.type)) for spec in results]
@@ -205,13 +211,12 @@ class Definition:
         """An upper estimate of what the kernel holds besides its operands."""
         if not self.scratch:
             return 0
-        largest = max((math.prod(spec.shape) for spec in node.outputs if spec), default=0)
-        copies = 0
-        for position, spec in enumerate(node.inputs):
-            operand = self.operand(position)
-            if spec is None or operand is None:
+        largest = copies = 0
+        # The outputs are numbered below 0.
+        for position, spec in enumerate((*node.outputs, *node.inputs), -len(node.outputs)):
+            if spec is None:
                 continue
-            if operand.role is not Role.WEIGHT:
+            if position not in self._weights:
                 largest = max(largest, math.prod(spec.shape))
             elif spec.type != "FLOAT32" and self.multiply_adds:
                 copies += 4 * math.prod(spec.shape)  # integers are multiplied as floats
@@ -221,6 +226,13 @@ class Definition:
 def no_kernel(_node: Node) -> Kernel:
     """The `prepare` of an operator of which only the operands and options are known."""
     raise UnsupportedError("it has no kernel")
+
+
+def _has_values(specs: Sequence[Spec | None]) -> bool:
+    for spec in specs:  # noqa: SIM110
+        if spec and 0 not in spec.shape:
+            return True
+    return False
 
 
 def _sparse_inputs(node: Node, support: Support) -> list[Objection]:

@@ -47,7 +47,9 @@ class Node:
     kernel is prepared, they have the declared type and quantization and the inferred shape.
     """
 
-    __slots__ = ("facts", "graph", "inputs", "model", "operator", "outputs", "settings")
+    __slots__ = (
+        *("facts", "graph", "inputs", "model", "operator", "outputs", "settings", "unopposed"),
+    )
 
     def __init__(
         self,
@@ -65,6 +67,8 @@ class Node:
         self.outputs = outputs
         self.settings = settings
         self.facts: dict[object, Any] | None = None
+        # Whether its runtime holds nothing against it, if that has been asked.
+        self.unopposed: bool | None = None
 
     @classmethod
     def declared(cls, model: Model, graph: Graph, operator: Operator) -> "Node":
@@ -97,9 +101,10 @@ class Node:
         """The operator's options. Absent or foreign ones read as the schema's defaults."""
         operator = self.operator
         table = OPERATORS[str(operator.type)].options_table or ""
-        for options in (operator.options, operator.second_options):
-            if options is not None and options.table == table:
-                return options
+        if (options := operator.options) is not None and options.table == table:
+            return options
+        if (options := operator.second_options) is not None and options.table == table:
+            return options
         return Options.of(table)
 
     @property

@@ -23,6 +23,8 @@ class Session:
         self.held_bytes = 0
         # An estimate for the kernels that are kept in case their shapes come again.
         self.kept_bytes = 0
+        # Whether any kernel sets the threads of BLAS.
+        self.governs_blas = False
         # Of the current run: the graphs called so far, and the work of calling them again.
         self.called: set[int] = set()
         self.iterations = 0.0

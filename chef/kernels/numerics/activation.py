@@ -11,6 +11,8 @@ from chef.arrays import Array
 from chef.errors import InvalidError, quoted
 
 FLOAT32_MAX = 3.4028234663852886e38
+# With fewer, the number of NumPy calls matters more than their speed.
+_MANY_VALUES = 1000
 
 # LiteRT's fused TANH and SIGN_BIT do nothing.
 _REAL_BOUNDS: dict[str | int, tuple[float | None, float | None]] = {
@@ -71,14 +73,33 @@ def clamper(low: float, high: float, dtype: np.dtype[Any]) -> Callable[[Array], 
     lowest, highest = np.array(low, dtype), np.array(high, dtype)
 
     def clamp(values: Array) -> Array:
-        # `clip` is the faster loop, but takes as long to call as 4,000 values do.
-        if values.size > 4000:
+        # `clip` is the faster loop, but is slower to call.
+        if values.size > _MANY_VALUES:
             return values.clip(lowest, highest, out=values)
         np.maximum(values, lowest, out=values)
         np.minimum(values, highest, out=values)
         return values
 
     return clamp
+
+
+@functools.lru_cache(1024)
+def storer(
+    zero_point: int, bounds: tuple[int, int], dtype: np.dtype[Any]
+) -> Callable[[Array], Array]:
+    """From whole numbers of steps to stored values within the bounds."""
+    low, high = bounds
+    zero, first = np.array(zero_point, np.int64), np.array(low - zero_point, np.int64)
+    clamp = clamper(low, high, np.dtype(np.int64))
+    values = np.arange(low, high + 1).astype(dtype) if dtype.itemsize == 1 else None
+
+    def store(steps: Array) -> Array:
+        if values is None or steps.size > _MANY_VALUES or steps.dtype.kind == "f":
+            return clamp(np.asarray(steps + zero)).astype(dtype)
+        # One call both limits and converts them.
+        return np.asarray(values.take(steps if low == zero_point else steps - first, mode="clip"))
+
+    return store
 
 
 def _steps(bound: float, scale: float, activation: str | int) -> int:

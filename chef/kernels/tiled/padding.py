@@ -1,5 +1,7 @@
 """Padding as a list of block copies, prepared for one shape and item size."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,11 +1,13 @@
 """Convolutions of every kind, as sums of floats."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array, Shape
+from chef.kernels.bands import pixels_a_run
 from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.weighted.matrices import (
     Contraction,
@@ -13,7 +15,6 @@ from chef.kernels.weighted.matrices import (
     Layer,
     Reading,
     centring,
-    pixels_a_run,
     times,
 )
 
@@ -25,6 +26,7 @@ _MOST_PATCH_VALUES = 1 << 22
 _ALL = slice(None)
 
 
+@functools.lru_cache(256)
 def convolution(geometry: Geometry, groups: int) -> Contraction:
     """For NHWC inputs, and weights of the shape [channels, height, width, depth of a group]."""
     geometry, live_taps = _without_idle_taps(geometry)
@@ -68,6 +70,7 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
     return Contraction(bind, (1, 2, 3), pixels_a_run(columns.outputs, channels))
 
 
+@functools.lru_cache(256)
 def depthwise_convolution(geometry: Geometry) -> Contraction:
     """For weights of the shape [1, height, width, channels]."""
     geometry, live_taps = _without_idle_taps(geometry)

@@ -1,5 +1,7 @@
 """A product with weights, then a bias and an activation: in floats, in integers, or hybrid."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
@@ -8,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.bands import in_runs
 from chef.kernels.numerics.activation import real_bounds
 from chef.kernels.numerics.fixed_point import round_half_away
-from chef.kernels.weighted.matrices import Contraction, Finish, Reading, in_runs
+from chef.kernels.weighted.matrices import Contraction, Finish, Reading
 from chef.kernels.weighted.matrices import Layer as Layer
 from chef.kernels.weighted.rescaling import Requantization, requantizer
 

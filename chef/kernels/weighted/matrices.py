@@ -19,14 +19,13 @@ Finish = Callable[[Array], Array]
 """Turns new, contiguous sums into results. It may overwrite them."""
 
 Centring = Callable[..., Array]
-"""Takes stored values and perhaps a memory order, and gives them less their zero point, as floats."""
+"""From stored values, and perhaps a memory order, to floats less the zero point."""
 
 # Up to so many integer weights are kept as floats. For more, new memory and its slow reading cost
 # more than converting them again, a slab at a time.
 _MOST_KEPT = 1 << 17
 _SLAB = 1 << 20
-# NumPy is slow along shorter runs of values than this.
-_LEAST_RUN = 1 << 11
+_MANY_VALUES = 1 << 11
 _SIGN = np.array(128, np.uint8)
 
 
@@ -38,7 +37,7 @@ def centring(real: Any = np.float32, zero_point: int = 0) -> Centring:
         return x.astype(real, order, copy=False)
 
     def centred(x: Array, order: Any = "C") -> Array:
-        if zero_point == -128 and x.itemsize == 1 and x.size > _LEAST_RUN:
+        if zero_point == -128 and x.itemsize == 1 and x.size > _MANY_VALUES:
             # As after most activations. Bytes are quicker to move than floats.
             return converted(x.view(np.uint8) ^ _SIGN, order)
         values = x.astype(real, order)
@@ -72,18 +71,6 @@ class Contraction(NamedTuple):
     bind: Callable[[Array, Reading, Finish], Layer]
     summed_axes: tuple[int, ...]
     repeats: int = 1
-
-
-@functools.lru_cache(1024)
-def pixels_a_run(width: int, channels: int) -> int:
-    """The fewest that divide a row evenly and make a long run; or else the whole row."""
-    counts = range(-(-_LEAST_RUN // max(channels, 1)), width)
-    return next((count for count in counts if width % count == 0), max(width, 1))
-
-
-def in_runs(row: Array, repeats: int) -> Array:
-    """A constant for each channel, as a matrix of one run."""
-    return row[None] if repeats == 1 else row[None].repeat(repeats, 0).reshape(1, -1)
 
 
 def matrix_product(*, transposed: bool, recurrent: bool = False, rows: int = 1) -> Contraction:

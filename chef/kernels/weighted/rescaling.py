@@ -4,7 +4,8 @@ A result is the sum times a real number, rounded. A float product settles that u
 near a tie, so of many sums only those few go through the runtime's own integer arithmetic.
 """
 
-import functools
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -12,10 +13,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.bands import in_runs
 from chef.kernels.numerics import fixed_point
+from chef.kernels.numerics.activation import storer
 from chef.kernels.numerics.fixed_point import INT32_MAX, INT32_MIN, Rescaler
 from chef.kernels.numerics.overflow import UndefinedResultError
-from chef.kernels.weighted.matrices import Finish, in_runs
+from chef.kernels.weighted.matrices import Finish
 
 Rounding = Literal["twice", "twice upward", "once", "wide", "float"]
 """The 32-bit fixed-point form, the same with all ties going up, its single-rounding build, the
@@ -66,7 +69,7 @@ def requantizer(
     reals = requantization.multipliers
     table = _channel_table(requantization, bias)
     biases, channels = table[0], table.shape[1]
-    store = _storer(requantization.zero_point, requantization.bounds, requantization.dtype)
+    store = storer(requantization.zero_point, requantization.bounds, requantization.dtype)
     estimate: Callable[[Array], tuple[Array, Array]] | None = None
     few: tuple[int, Sequence[Array]] = -1, ()
 
@@ -79,10 +82,8 @@ def requantizer(
         nonlocal estimate, few
         if sums.size <= _FEW_SUMS:
             if few[0] != sums.size:
-                few = (
-                    sums.size,
-                    [*table[:, None].repeat(sums.size // channels, 1).reshape(len(table), -1)],
-                )
+                columns = table[:, None].repeat(sums.size // channels, 1)
+                few = sums.size, [*columns.reshape(len(table), -1)]
             return exact(sums.ravel(), few[1]).reshape(sums.shape)
         estimate = estimate or _estimator(requantization, table, repeats)
         stored, unsure = estimate(sums)
@@ -126,20 +127,6 @@ def _scaled(totals: Array, numbers: Sequence[Array]) -> Array:
     if len(numbers) > 2:
         return Rescaler(*numbers[1:])(totals)
     return fixed_point.round_half_away(totals * numbers[1].view(np.float64))
-
-
-@functools.lru_cache(1024)
-def _storer(zero_point: int, bounds: tuple[int, int], dtype: np.dtype[Any]) -> Finish:
-    """From steps to stored values. It may overwrite the steps."""
-    low, high = bounds
-    if dtype.itemsize > 1:
-        zero, lowest, highest = (np.array(number, np.int64) for number in (zero_point, *bounds))
-        return lambda steps: np.minimum(np.maximum(steps + zero, lowest), highest).astype(dtype)
-    # One call both limits and converts them.
-    values, first = np.arange(low, high + 1).astype(dtype), np.array(low - zero_point, np.int64)
-    if not first:
-        return lambda steps: values.take(steps.astype(np.int64, copy=False), mode="clip")
-    return lambda steps: values.take(steps.astype(np.int64, copy=False) - first, mode="clip")
 
 
 def _estimator(

@@ -1,5 +1,6 @@
 """What convolutions of any rank and direction share: where their windows lie."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from random import Random
@@ -34,7 +35,7 @@ from chef.ops.support import Objection, Support, misreads, refuses
 
 _LONGEST_STEP = 32767
 _STEPS = ("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor")
-_AXES = {"d": "depth", "h": "height", "w": "width"}
+_AXES = [(a, f"stride_{a[0]}", f"dilation_{a[0]}_factor") for a in ("depth", "height", "width")]
 
 
 def checked_parts(node: Node, layout: Layout, rank: int = 4) -> Parts:
@@ -49,17 +50,14 @@ def checked_parts(node: Node, layout: Layout, rank: int = 4) -> Parts:
 
 def windows(options: Mapping[str, Any], sizes: Sequence[int], taps: Sequence[int]) -> list[Window]:
     """Along height and width, or along depth, height and width."""
+    padding = options["padding"]
     return [
-        place_window(
-            size,
-            count,
-            options[f"stride_{axis}"],
-            options["padding"],
-            options.get(f"dilation_{axis}_factor", 1),
-            _AXES[axis],
-        )
-        for axis, size, count in zip("dhw"[-len(sizes) :], sizes, taps)
+        _window(size, count, options[stride], padding, options.get(dilation, 1), axis)
+        for (axis, stride, dilation), size, count in zip(_AXES[-len(sizes) :], sizes, taps)
     ]
+
+
+_window = functools.lru_cache(1024)(place_window)
 
 
 def planar_geometry(options: Mapping[str, Any], image: Shape, filter: Shape, axis: int) -> Geometry:

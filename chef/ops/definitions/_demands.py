@@ -1,7 +1,7 @@
 """Demands that runtimes make of many operators, as checks for a definition's `Support`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from chef.kernels.numerics.activation import real_bounds
 from chef.ops.definitions._simple import is_quantized
@@ -24,52 +24,58 @@ def only_for(types: tuple[str, ...], check: Check, position: int = 0) -> Check:
     return lambda node: check(node) if node.input(position).type in types else ()
 
 
-def named_operands(node: Node) -> Iterator[tuple[str, Spec]]:
-    for side, specs in (("input", node.inputs), ("output", node.outputs)):
-        for position, spec in enumerate(specs):
-            if spec is not None:
-                yield (f"its {side}" if len(specs) == 1 else f"{side} {position}"), spec
+def operands(node: Node) -> list[Spec]:
+    return [*filter(None, node.inputs), *filter(None, node.outputs)]
+
+
+def name_of(node: Node, operand: Spec) -> str:
+    return next(
+        f"its {side}" if len(specs) == 1 else f"{side} {position}"
+        for side, specs in (("input", node.inputs), ("output", node.outputs))
+        for position, spec in enumerate(specs)
+        if spec is operand
+    )
 
 
 def one_scale_each(node: Node) -> Iterator[Objection]:
     """The runtime reads any other number of scales as a scale of 0."""
-    for name, spec in named_operands(node):
-        count = 0 if spec.quant is None else spec.quant.scale.size
-        if spec.type in QUANTIZED and count != 1:
-            rule = f"needs one scale for {name}, which is {spec.type} and has {count or 'none'}"
-            yield refuses(node, "quantization", rule)
+    for spec in operands(node):
+        if spec.type in QUANTIZED and (count := spec.quant.scale.size if spec.quant else 0) != 1:
+            found = f"{name_of(node, spec)}, which is {spec.type} and has {count or 'none'}"
+            yield refuses(node, "quantization", f"needs one scale for {found}")
             return
 
 
 def positive_scales(node: Node) -> Iterator[Objection]:
     """Elsewhere a constant of zeros may have the scale 0."""
-    for name, spec in named_operands(node):
+    for spec in operands(node):
         if is_quantized(spec) and spec.quant and not spec.quant.scale.all():
-            yield refuses(node, "quantization", f"aborts on the scale 0 of {name}; 1e-6 would fit")
+            rule = f"aborts on the scale 0 of {name_of(node, spec)}; 1e-6 would fit"
+            yield refuses(node, "quantization", rule)
 
 
 def activation_fits(node: Node) -> Iterator[Objection]:
     """The bounds of a fused activation, counted in the output's steps, must fit int32."""
-    activation, scale = (
-        node.options.fused_activation_function,
-        scale_and_zero_point(node.output())[0],
-    )
+    activation = node.options.fused_activation_function
     least = (real_bounds(activation)[1] or 0) / 2**31
-    if 0 < scale <= least and node.output().type in QUANTIZED:
+    if not least or node.output().type not in QUANTIZED:
+        return
+    if 0 < (scale := scale_and_zero_point(node.output())[0]) <= least:
         rule = f"needs an output scale above {least:.3g} for {activation}, not {scale:.3g}"
         yield refuses(node, "quantization", rule)
 
 
-def one_scale_each_or_plain(node: Node) -> Iterator[Objection]:
+def one_scale_each_or_plain(node: Node) -> Iterable[Objection]:
     """For operators that take int16 without any scales as plain integers."""
-    if node.input(0).type != "INT16" or any(is_quantized(s) for _, s in named_operands(node)):
-        yield from one_scale_each(node)
+    if node.input(0).type != "INT16" or any(map(is_quantized, operands(node))):
+        return one_scale_each(node)
+    return ()
 
 
 def symmetric_int16(node: Node) -> Iterator[Objection]:
-    for name, spec in named_operands(node):
+    for spec in operands(node):
         if spec.type == "INT16" and (zero_point := scale_and_zero_point(spec)[1]):
-            rule = f"needs the zero point 0 for INT16, but {name} has {zero_point}"
+            rule = f"needs the zero point 0 for INT16, but {name_of(node, spec)} has {zero_point}"
             yield refuses(node, "quantization", rule)
             return
 

@@ -1,5 +1,8 @@
 """Shapes and kernels of operators that compute each value from the values at its place."""
 
+from __future__ import annotations
+
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -8,8 +11,14 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array, DType
-from chef.kernels.bands import in_bands
-from chef.kernels.numerics.activation import clamper, float_bounds, quantized_bounds, real_bounds
+from chef.kernels.bands import in_long_runs
+from chef.kernels.numerics.activation import (
+    clamper,
+    float_bounds,
+    quantized_bounds,
+    real_bounds,
+    storer,
+)
 from chef.kernels.numerics.fixed_point import quantize_multiplier
 from chef.kernels.numerics.quantized_elementwise import CommonScale, sum_scale
 from chef.kernels.numerics.scaling import Scaling
@@ -18,7 +27,7 @@ from chef.model import Quantization
 from chef.model.dtypes import TypeName
 from chef.ops import drawing
 from chef.ops.definition import Definition
-from chef.ops.definitions._demands import named_operands, one_scale_each, positive_scales
+from chef.ops.definitions._demands import name_of, one_scale_each, operands, positive_scales
 from chef.ops.definitions._real_forms import with_real_form
 from chef.ops.definitions._simple import (
     affine,
@@ -46,7 +55,7 @@ _TABLE_ENTRIES = 1 << 25
 
 def broadcast_output(node: Node) -> Spec:
     specs = same_typed(node)
-    return Spec(specs[0].type, broadcast(*(spec.shape for spec in specs)))
+    return Spec(specs[0].type, broadcast(*[spec.shape for spec in specs]))
 
 
 def infer_activated(node: Node) -> Spec:
@@ -77,8 +86,11 @@ def draw_activated(dice: Random, x: Flow) -> Drawn:
 
 def coded_output(node: Node, type: TypeName, codings: Codings) -> Spec:
     """An output of the input's shape, whose scale and zero point by default follow its type."""
-    quant = Quantization(*codings[type]) if type in codings else None
+    quant = _coded(*codings[type]).clone() if type in codings else None
     return Spec(type, node.input(0).shape, quant)
+
+
+_coded = functools.cache(Quantization)
 
 
 def elementwise(
@@ -123,7 +135,7 @@ def multiplier_below_one(common: Callable[[Scaling], CommonScale], second: int =
         specs = node.input(0), node.input(second), node.output()
         if not all(map(is_quantized, specs)):
             return
-        if not all(scale_and_zero_point(spec)[0] > 0 for spec in specs):
+        if not all(scale > 0 for scale, _ in map(scale_and_zero_point, specs)):
             yield from positive_scales(node)
             return
         scaling = scaling_of(node, second=second)
@@ -144,9 +156,10 @@ MICRO_TOTAL = (one_scale_each, multiplier_below_one(sum_scale, second=0), _check
 
 
 def unscaled_int32(node: Node) -> Iterator[Objection]:
-    for name, spec in named_operands(node):
+    for spec in operands(node):
         if spec.type == "INT32" and scale_and_zero_point(spec)[0]:
-            yield refuses(node, "quantization", f"takes INT32 without a scale, but {name} has one")
+            rule = f"takes INT32 without a scale, but {name_of(node, spec)} has one"
+            yield refuses(node, "quantization", rule)
 
 
 def demanding(*checks: Check) -> Support:
@@ -155,15 +168,28 @@ def demanding(*checks: Check) -> Support:
 
 def plain(node: Node, function: Function, activation: str | int | None = None) -> Kernel:
     """`function` of the stored values, then the clamp of a fused activation, if there is one."""
-    result_type, shape = dtype(node.output()), node.output().shape
-    kernel = function
-    if activation is not None:
-        working = np.dtype(np.float32) if node.input(0).type in HALVES else result_type
-        clamp = clamper(*_plain_bounds(activation, result_type), working)
+    output, on_halves = node.output(), node.input(0).type in HALVES
+    result_type = dtype(output)
+    working = np.dtype(np.float32) if on_halves else result_type
+    kernel: Function
+    if activation is None:
+        kernel = function if on_halves else lambda *x: np.asarray(function(*x), working)
+    else:
+        clamp = _clamp_of(activation, result_type, working)
         kernel = lambda a, b: clamp(np.asarray(function(a, b), working))  # noqa: E731
-    if node.input(0).type in HALVES:
+    if on_halves:
         return _on_halves(node, kernel)
-    return in_bands(lambda *x: np.asarray(kernel(*x), result_type), shape, result_type, 1 << 17)
+    return _in_long_runs(node, kernel, result_type, 1 << 17)
+
+
+@functools.cache
+def _clamp_of(activation: str | int, result_type: DType, working: DType) -> Function:
+    return clamper(*_plain_bounds(activation, result_type), working)
+
+
+def _in_long_runs(node: Node, function: Function, result_type: DType, band: int) -> Kernel:
+    shapes = [spec.shape for spec in node.inputs if spec]
+    return in_long_runs(function, shapes, node.output().shape, result_type, band)
 
 
 def _on_halves(node: Node, function: Function) -> Kernel:
@@ -179,7 +205,7 @@ def _tabulated(node: Node, function: Function) -> Kernel:
     output, dtypes = node.output(), [dtype(spec) for spec in node.inputs if spec]
     size, room = math.prod(output.shape), _TABLE_ENTRIES // len(node.graph.operators)
     kernel = tabulated(function, dtypes, size, room)
-    return in_bands(kernel, output.shape, dtype(output), 1 << (14 if kernel is function else 17))
+    return _in_long_runs(node, kernel, dtype(output), 1 << (14 if kernel is function else 17))
 
 
 def activated(node: Node, kernel: Function) -> Kernel:
@@ -205,10 +231,9 @@ def _plain_bounds(activation: str | int, result_type: DType) -> tuple[float, flo
 def scaling_of(node: Node, in_float32: bool = False, second: int = 0) -> Scaling:
     """`in_float32` says whether the runtime works out this operator's multipliers in float32."""
     real = np.float32 if in_float32 else np.float64
-    specs = node.input(0), node.input(second), node.output()
-    first, other, out = (real(affine(spec).scale) for spec in specs)
-    bits = 8 * dtype(node.output()).itemsize
-    return Scaling(first, other, out, bits, node.arithmetic.single_rounding)
+    first, other, out = affine(node.input(0)), affine(node.input(second)), affine(node.output())
+    bits, once = 8 * out.dtype.itemsize, node.arithmetic.single_rounding
+    return Scaling(real(first.scale), real(other.scale), real(out.scale), bits, once)
 
 
 def quantized(
@@ -216,14 +241,8 @@ def quantized(
 ) -> Kernel:
     """A kernel from a function of values less their zero points, followed by `scaling`."""
     target = affine(node.output())
-    low, high = quantized_bounds(activation, *target)
-    clamp = clamper(low, high, np.dtype(np.int64))
-
-    def kernel(*centred: Array) -> Array:
-        steps = np.asarray(function(*centred, scaling) + target.zero_point)
-        return clamp(steps).astype(target.dtype)
-
-    return of_centred(node, kernel)
+    store = storer(target.zero_point, quantized_bounds(activation, *target), target.dtype)
+    return of_centred(node, lambda *centred: store(np.asarray(function(*centred, scaling))))
 
 
 def of_centred(node: Node, function: Function) -> Kernel:
@@ -231,10 +250,16 @@ def of_centred(node: Node, function: Function) -> Kernel:
     zero_points = [affine(spec).zero_point for spec in node.inputs if spec]
 
     def kernel(*arrays: Array) -> Array:
-        wide = (x.astype(np.int64) for x in arrays)
-        return function(*[x - zero if zero else x for x, zero in zip(wide, zero_points)])
+        return function(*map(_less_zero_point, arrays, zero_points))
 
     return _tabulated(node, kernel)
+
+
+def _less_zero_point(stored: Array, zero_point: int) -> Array:
+    values = stored.astype(np.int64)
+    if zero_point:
+        values -= zero_point
+    return values
 
 
 def real_function(node: Node, function: Function, for_table: Function | None = None) -> Kernel:

@@ -4,6 +4,8 @@ That serves Circle, whose quantizers give any operator any scales; models that t
 refuses; and float16, which delegates run on more operators than the reference kernels do.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
@@ -63,7 +65,9 @@ def with_real_form(definition: Definition, coarse: Sequence[str] = ()) -> Defini
 
 def _is_taken(definition: Definition, node: Node) -> bool:
     has_kernel = not node.arithmetic.is_format and definition.support(node.arithmetic)
-    return bool(has_kernel) and not any(definition.objections(node))
+    if has_kernel and node.unopposed is None:
+        return not any(definition.objections(node))
+    return bool(has_kernel and node.unopposed)
 
 
 def _is_rescaled(definition: Definition, node: Node) -> bool:

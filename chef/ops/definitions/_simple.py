@@ -1,5 +1,6 @@
 """What the rules of operators without weights or state have in common."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 from chef.arrays import Shape
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.numerics.tables import Affine
-from chef.model.dtypes import TypeName, dtype_of
+from chef.model.dtypes import TypeName, dtype_of, integer_range
 from chef.ops.node import Node, Spec, ValueNeededError
 from chef.ops.specification import QUANTIZED
 
@@ -113,22 +114,24 @@ def require_stated_count(option: str, stated: int, side: str, count: int) -> Non
 def same_typed(node: Node, positions: Sequence[int] | None = None) -> list[Spec]:
     """The inputs, by default all of them, which must have one type."""
     positions = positions or range(len(node.inputs))
-    specs = [node.input(position) for position in positions]
+    specs = [*map(node.input, positions)]
     for position, spec in zip(positions, specs):
-        require_type(spec, (specs[0].type,), f"input {position}, like input {positions[0]},")
+        if spec.type != specs[0].type:
+            require_type(spec, (specs[0].type,), f"input {position}, like input {positions[0]},")
     return specs
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     result = []
-    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
         others = set(sizes) - {1}
         if len(others) > 1:
             listed = " and ".join(str(list(shape)) for shape in shapes)
             raise InvalidError(f"the shapes {listed} do not broadcast")
         result.append(others.pop() if others else 1)
-    return tuple(result)
+    return tuple(reversed(result))
 
 
 def integers(node: Node, position: int, what: str, count: int | None = None) -> list[int]:
@@ -177,9 +180,9 @@ def affine(spec: Spec) -> Affine:
     quant = spec.quant
     if quant is None or quant.scale.size != 1:
         raise UnsupportedError(f"its {spec.type} operands must each have one scale")
-    scale, zero_point = quant.scale[0], int(quant.zero_point[0]) if quant.zero_point.size else 0
-    limits = np.iinfo(dtype(spec))
-    if not (0 < scale < math.inf and limits.min <= zero_point <= limits.max):
+    scale, zero_point = quant.scale[0], quant.zero_point.item(0) if quant.zero_point.size else 0
+    low, high = integer_range(spec.type) or (0, 0)
+    if not (0 < float(scale) < math.inf and low <= zero_point <= high):
         problem = f"{spec.type} cannot have the scale {scale:g} with the zero point {zero_point}"
         raise InvalidError(problem, "bad-quantization")
     return Affine(dtype(spec), scale, zero_point)

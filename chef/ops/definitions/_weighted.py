@@ -1,5 +1,7 @@
 """What operators with weights share: their operands, and the choice of float, hybrid or integer."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -55,23 +57,19 @@ PLAIN = Layout()
 class Parts:
     """One layer's operands and options, looked up once."""
 
-    __slots__ = ("bias", "layout", "node", "options", "weights", "x")
+    __slots__ = ("activation", "bias", "layout", "node", "options", "weights", "x")
 
     def __init__(self, node: Node, layout: Layout = PLAIN) -> None:
         self.node, self.layout = node, layout
         self.x, self.weights = node.input(layout.input), node.input(layout.weights)
         self.bias = node.optional_input(layout.bias)
         self.options: Mapping[str, Any] = {} if node.operator.is_custom else node.options.values()
+        self.activation: str | int = self.options.get("fused_activation_function", "NONE")
 
     @property
     def types(self) -> str:
         """Those of the input and the weights, such as "FLOAT32 INT8"."""
         return f"{self.x.type} {self.weights.type}"
-
-    @property
-    def activation(self) -> str | int:
-        found: str | int = self.options.get("fused_activation_function", "NONE")
-        return found
 
     @property
     def states_bias_type(self) -> bool:
@@ -136,8 +134,7 @@ def when_constant(
     node: Node, positions: Sequence[int], build: Callable[..., Built]
 ) -> Callable[[Sequence[Any]], Built]:
     """`build` of the arguments at `positions`: at the first run only, if they are constant."""
-    specs = [node.optional_input(position) for position in positions]
-    constant = all(spec is None or spec.load is not None for spec in specs)
+    constant = all(spec.load for spec in map(node.optional_input, positions) if spec)
     kept: list[Built] = []
 
     def built(arguments: Sequence[Any]) -> Built:

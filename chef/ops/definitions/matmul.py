@@ -1,5 +1,7 @@
 """BATCH_MATMUL, and TensorFlow's own products, which ONE's recipes hold as custom operators."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from random import Random

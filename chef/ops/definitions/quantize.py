@@ -1,5 +1,7 @@
 """QUANTIZE, DEQUANTIZE and DENSIFY: the same numbers in another form."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any

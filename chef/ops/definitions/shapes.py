@@ -1,5 +1,7 @@
 """Operators that change or report a shape."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from random import Random

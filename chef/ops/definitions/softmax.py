@@ -1,5 +1,7 @@
 """SOFTMAX and LOG_SOFTMAX."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from functools import partial

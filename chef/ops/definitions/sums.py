@@ -15,9 +15,9 @@ from chef.kernels.numerics.sigmoids import power_of_two
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import (
     activation_fits,
-    named_operands,
     one_scale_each,
     one_scale_each_or_plain,
+    operands,
     positive_scales,
     symmetric_int16,
 )
@@ -68,10 +68,6 @@ def _is_plain(node: Node) -> bool:
     return source.type not in QUANTIZED or (source.type == "INT16" and not is_quantized(source))
 
 
-def _sum_scaling(node: Node, sign: int) -> Scaling:
-    return scaling_of(node, second=1)
-
-
 def _prepare_sum(node: Node, sign: int) -> Kernel:
     activation = fused_activation(node)
     if _is_plain(node):
@@ -80,7 +76,7 @@ def _prepare_sum(node: Node, sign: int) -> Kernel:
         add = quantized_elementwise.add_by_shifting
         return quantized(node, lambda x, y, _: add(x, y, shifts, sign), None, activation)
     function = functools.partial(quantized_elementwise.add, sign=sign)
-    return quantized(node, function, _sum_scaling(node, sign), activation)
+    return quantized(node, function, scaling_of(node, second=1), activation)
 
 
 def _sum_numbers(node: Node, sign: int) -> Numbers:
@@ -90,7 +86,7 @@ def _sum_numbers(node: Node, sign: int) -> Numbers:
     numbers |= offset_numbers(node, "input1", "input2")
     if shifts := _power_of_two_shifts(node):
         return numbers | {"input1_shift": -shifts[0], "input2_shift": -shifts[1]}
-    left_shift, a, b, out = quantized_elementwise.sum_scale(_sum_scaling(node, sign))
+    left_shift, a, b, out = quantized_elementwise.sum_scale(scaling_of(node, second=1))
     return numbers | {"left_shift": left_shift} | multiplier_numbers(input1=a, input2=b, output=out)
 
 
@@ -103,7 +99,7 @@ def _power_of_two_shifts(node: Node) -> list[int] | None:
     """How far LiteRT shifts the operands of an int16 sum to the right, in place of multiplying."""
     if node.input(0).type != "INT16" or node.arithmetic.rules == "micro":
         return None
-    scales = [scale_and_zero_point(spec)[0] for _, spec in named_operands(node)]
+    scales = [scale_and_zero_point(spec)[0] for spec in operands(node)]
     if not _asks_for_shifts(node) or not all(0 < scale < np.inf for scale in scales):
         return None
     a, b, out = map(power_of_two, scales)
@@ -111,6 +107,8 @@ def _power_of_two_shifts(node: Node) -> list[int] | None:
 
 
 def _check_litert_sum(node: Node, sign: int) -> Iterator[Objection]:
+    if node.input(0).type not in QUANTIZED:
+        return
     shifts, advice = _power_of_two_shifts(node), "; set pot_scale_int16 to false"
     if shifts is None:
         yield from _BELOW_ONE(node) if sign > 0 else _check_difference_multiplier(node)
@@ -119,7 +117,7 @@ def _check_litert_sum(node: Node, sign: int) -> Iterator[Objection]:
         yield refuses(node, "quantization", rule + advice)
     elif max(shifts) > 31:
         yield misreads(node, f"cannot shift an input by {max(shifts)} bits{advice}")
-    elif sign > 0 and len({math.prod(spec.shape) for _, spec in named_operands(node)}) > 1:
+    elif sign > 0 and len({math.prod(spec.shape) for spec in operands(node)}) > 1:
         yield refuses(node, "shape", f"cannot broadcast where all scales are powers of two{advice}")
 
 
@@ -128,7 +126,7 @@ def _check_difference_multiplier(node: Node) -> Iterator[Objection]:
     for objection in _BELOW_ONE(node):
         is_one = (
             any(positive_scales(node))
-            or quantized_elementwise.sum_scale(_sum_scaling(node, -1)).out == 1
+            or quantized_elementwise.sum_scale(scaling_of(node, second=1)).out == 1
         )
         message = objection.message.replace("aborts", "computes noise")
         yield objection if is_one else Objection(MISREAD, message)
@@ -230,17 +228,18 @@ def _mul_numbers(node: Node) -> Numbers:
 
 
 def _check_litert_mul(node: Node) -> Iterator[Objection]:
-    if node.input(0).type == "COMPLEX64" and fused_activation(node) != "NONE":
+    type = node.input(0).type
+    if type == "COMPLEX64" and fused_activation(node) != "NONE":
         yield refuses(node, "options", "takes no activation for COMPLEX64")
-    if node.input(0).type == "UINT32" and fused_activation(node) == "RELU_N1_TO_1":
+    if type == "UINT32" and fused_activation(node) == "RELU_N1_TO_1":
         yield misreads(node, "takes the bound -1 of RELU_N1_TO_1 for the largest UINT32")
-    if node.input(0).type == node.output().type:
+    if type == node.output().type:
         return
-    a, b, out = (affine(spec).scale.item() for _, spec in named_operands(node))
+    a, b, out = (affine(spec).scale.item() for spec in operands(node))
     if not math.isclose(out, a * b * 2**23, rel_tol=0.01):
         how = f"assumes the scale {a * b * 2**23:.9g} for an 8-bit product of INT16, not {out:.9g}"
         yield misreads(node, how)
-    if len({math.prod(spec.shape) for _, spec in named_operands(node)}) > 1:
+    if len({math.prod(spec.shape) for spec in operands(node)}) > 1:
         yield refuses(node, "shape", "cannot broadcast for an 8-bit product of INT16")
 
 
