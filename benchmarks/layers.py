@@ -6,6 +6,7 @@ python -m benchmarks.layers [WORD...]    the cases whose name has all the words
 results than LiteRT makes the status 1.
 """
 
+import itertools
 import sys
 
 import numpy as np
@@ -20,6 +21,7 @@ from tests.support import run_litert
 
 RNG = np.random.default_rng(0)
 CODINGS = {"INT8": Quantization(0.05, -3), "UINT8": Quantization(0.05, 120)}
+FRACTIONS = Quantization(1 / 256, 0)
 FLOAT, INDEX = "FLOAT32", "INT32"
 
 
@@ -145,11 +147,16 @@ def detectors():
     limits = {"nms_score_threshold": 0.3, "nms_iou_threshold": 0.6, "max_classes_per_detection": 1}
     for count, classes, kept in (1917, 90, 10), (19_206, 90, 25), (2034, 90, 100), (50_000, 1, 50):
         scores = RNG.random((1, count, classes + 1), np.float32) ** 200
-        operands = [(1, count, 4), scores, Const(boxes(count))]
-        for regular in False, True:
+        floats = [(1, count, 4), scores, Const(boxes(count))]
+        coded = (
+            Fed(np.uint8(scores * 255), FRACTIONS),
+            Const(np.uint8(boxes(count) * 200), FRACTIONS),
+        )
+        for type, regular in itertools.product((FLOAT, "UINT8"), (False, True)):
+            operands = floats if type == FLOAT else [floats[0], *coded]
             options = {"max_detections": kept, "num_classes": classes, "use_regular_nms": regular}
             name, built = case(
-                "TFLite_Detection_PostProcess", FLOAT, operands, [FLOAT] * 4,
+                "TFLite_Detection_PostProcess", type, operands, [FLOAT] * 4,
                 **scales, **limits, **options,
             )  # fmt: skip
             yield name + " by class" * regular, built

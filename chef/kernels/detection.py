@@ -194,8 +194,3 @@ def decode_boxes(encodings: Array, anchors: Array, scales: Array) -> Array:
     centres = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
     halves = (0.5 * np.exp(offsets[:, 2:]) * anchors[:, 2:]).astype(np.float32)
     return np.concatenate([centres - halves, centres + halves], 1)
-
-
-def row_maxima(scores: Array) -> Array:
-    """As `max(1)`, which is several times slower on short rows."""
-    return np.asarray(scores[np.arange(len(scores)), scores.argmax(1)])

@@ -6,6 +6,8 @@ from chef.arrays import Array
 
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _SEED = 81
+# NumPy takes an array faster than a number of Python's.
+_BITS = [np.array(bits, np.uint64) for bits in range(64)]
 
 
 def fingerprints(strings: Array) -> Array:
@@ -36,32 +38,35 @@ def fingerprints(strings: Array) -> Array:
         first = _rotated(e + f, 43) + _rotated(g, 30) + (z + word(-24)) * factor
         return _pair(first, e + _rotated(f + a, 18) + g, factor)
 
-    def four_words(start: int, a: Array, b: Array) -> tuple[Array, Array]:
-        a, last = a + word(start), word(start + 24)
-        total = a + word(start + 8) + word(start + 16)
-        return total + last, _rotated(b + a + last, 21) + _rotated(total, 44) + a
-
+    # The last block ends with the string, and so may overlap the one before.
+    covered = (length - 1) // 64 * 64
+    blocks = np.concatenate([strings[:, :covered], strings[:, -64:]], 1).view("<u8")
     x, y = number(_SEED * _K2) + word(0), number(_SEED * _K1 + 113)
     z = _mixed(y * k2 + 113) * k2
     v0 = v1 = w0 = w1 = number(0)
-    whole_blocks = range(0, (length - 1) // 64 * 64, 64)
-    factor, weight = k1, 1
-    for turn, start in enumerate((*whole_blocks, length - 64)):
-        if turn == len(whole_blocks):
-            factor, weight = k1 + ((z & 0xFF) << 1), 9
+    factor, weight = k1, number(1)
+    for turn, words in enumerate(blocks.T.copy().reshape(-1, 8, len(strings))):
+        if 64 * turn == covered:
+            factor, weight = k1 + ((z & 0xFF) << 1), number(9)
             v0 = v0 + w0 + (length - 1) % 64
             w0 = w0 + (length - 1) % 64 + v0
-        x = _rotated(x + y + v0 + word(start + 8), 37) * factor ^ w1 * weight
-        y = _rotated(y + v1 + word(start + 48), 42) * factor + v0 * weight + word(start + 40)
+        x = _rotated(x + y + v0 + words[1], 37) * factor ^ w1 * weight
+        y = _rotated(y + v1 + words[6], 42) * factor + v0 * weight + words[5]
         z = _rotated(z + w0, 33) * factor
-        v0, v1 = four_words(start, v1 * factor, x + w0)
-        w0, w1 = four_words(start + 32, z + w1, y + word(start + 16))
+        v0, v1 = _four_words(words[:4], v1 * factor, x + w0)
+        w0, w1 = _four_words(words[4:], z + w1, y + words[2])
         x, z = z, x
     return _pair(_pair(v0, w0, factor) + _mixed(y) * k0 + z, _pair(v1, w1, factor) + x, factor)
 
 
+def _four_words(words: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    a, last = a + words[0], words[3]
+    total = a + words[1] + words[2]
+    return total + last, _rotated(b + a + last, 21) + _rotated(total, 44) + a
+
+
 def _rotated(x: Array, bits: int) -> Array:
-    return x >> bits | x << 64 - bits
+    return x >> _BITS[bits] | x << _BITS[64 - bits]
 
 
 def _mixed(x: Array) -> Array:

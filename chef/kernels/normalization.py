@@ -12,6 +12,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.bands import in_bands
+from chef.kernels.halves import narrowed, widened
 from chef.kernels.numerics import elementary, fixed_functions
 from chef.kernels.numerics.fixed_point import (
     INT32_MIN,
@@ -35,11 +36,11 @@ def softmax(x: Array, beta: float) -> Array:
         np.exp(powers, out=powers)
         total = column_sums(powers)
         if x.dtype != powers.dtype:  # narrower floats are stored before they are divided
-            powers[...] = powers.astype(x.dtype)
+            powers = widened(narrowed(powers, x.dtype))
         powers /= total
         return np.asarray(powers)
 
-    return in_columns(shares, x.astype(np.float32, copy=False)).astype(x.dtype, copy=False)
+    return narrowed(in_columns(shares, widened(x)), x.dtype)
 
 
 def log_softmax(x: Array) -> Array:

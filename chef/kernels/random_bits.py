@@ -6,6 +6,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics import elementary
+from chef.kernels.scans import cumulative_sum, row_maxima
 
 _WORD = (1 << 32) - 1
 _BLOCKS_AT_ONCE = 1 << 13
@@ -94,13 +95,13 @@ def categories(logits: Array, words: Array) -> Array:
     bits = (words[:, ::2].astype(np.uint64) & np.uint64(0xFFFFF)) << np.uint64(32) | words[:, 1::2]
     totals = logits.astype(np.float64)
     totals[~np.isfinite(logits)] = -np.inf
-    totals -= totals.max(1, keepdims=True, initial=np.finfo(np.float32).min)
-    np.exp(totals, out=totals).cumsum(1, out=totals)
+    totals -= np.maximum(row_maxima(totals), np.finfo(np.float32).min)[:, None]
+    totals = cumulative_sum(np.exp(totals, out=totals), 1, exclusive=False, reverse=False)
     targets = bits * 2.0**-52 * totals[:, -1:]
     # All rows are searched by halves at once.
-    found, starts = np.zeros(targets.shape, np.intp), np.arange(len(totals))[:, None]
-    classes = totals.shape[1]
+    found, classes = np.zeros(targets.shape, np.intp), totals.shape[1]
+    befores = np.arange(-1, totals.size - 1, classes).repeat(targets.shape[1]).reshape(found.shape)
     for bit in reversed(range(classes.bit_length())):
         tried = np.minimum(found + (1 << bit), classes)
-        found = np.where(totals[starts, tried - 1] <= targets, tried, found)
+        np.maximum(found, tried * (totals.take(befores + tried) <= targets), out=found)
     return found

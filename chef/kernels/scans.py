@@ -43,6 +43,13 @@ def first_extreme(x: Array, axis: int, largest: bool) -> Array:
     return np.asarray((length - found) * (found > 0) if in_floats else length - found)
 
 
+def row_maxima(x: Array) -> Array:
+    """As `max(1)`, which is several times slower on short rows."""
+    if x.shape[1] < _SHORT_ROW:
+        return np.asarray(compact(x.T).max(0))
+    return np.maximum.reduceat(x.ravel(), np.arange(0, x.size, x.shape[1]))
+
+
 def greatest(x: Array, count: int) -> Array:
     """The columns of each row's greatest values, in order. Of equals the earlier wins."""
     if count == 1:

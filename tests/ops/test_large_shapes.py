@@ -105,3 +105,13 @@ def test_resizing_in_bands(rng, type):
         inputs, output = [x, ints(*new)], Out(type, x.quant)
         assert_agrees("RESIZE_BILINEAR", inputs, output, half_pixel_centers=True, atol=1e-5)
         assert_agrees("RESIZE_NEAREST_NEIGHBOR", inputs, output)
+
+
+@TYPES
+def test_selecting_whole_rows(rng, type):
+    whole = (3, 150, 40)
+    for other in (), (40,), (150, 1), whole:
+        for rows in (), (3, 1, 1), (2, 1, 150, 1):
+            sides = [random_values(rng, type, shape) for shape in (whole, other)]
+            for a, b in sides, sides[::-1]:
+                assert_agrees("SELECT_V2", [random_values(rng, "BOOL", rows), a, b], type)

@@ -27,7 +27,7 @@ _CUBIC_LOGIT = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
 
 _THREE, _SIX = np.array(3, np.float32), np.array(6, np.float32)
 _GATE = clamper(0, 6, _SIX.dtype)
-_MANY_ROWS = 1024
+_MANY_VALUES = 1 << 14
 
 
 def rounded(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -130,18 +130,15 @@ def select(condition: Array, a: Array, b: Array) -> Array:
 
 
 def _select_rows(condition: Array, a: Array, b: Array) -> Array:
-    """Many short rows are faster to look up by number than to broadcast."""
-    if (
-        condition.size < _MANY_ROWS
-        or not a.ndim
-        or a.shape[-1:] != b.shape[-1:]
-        or not a.size * b.size
-    ):
+    """Rows are faster to look up by number than to choose value by value."""
+    (width,) = max(a.shape[-1:], b.shape[-1:], (1,))
+    if width == 1 or not a.size * b.size or max(a.size, b.size, condition.size) < _MANY_VALUES:
         return np.where(condition, a, b)
-    rows = np.concatenate([side.reshape(-1, a.shape[-1]) for side in (a, b)])
-    first, second = np.split(np.arange(len(rows)), [a.size // a.shape[-1]])
-    chosen = np.where(condition[..., 0], first.reshape(a.shape[:-1]), second.reshape(b.shape[:-1]))
-    return rows.take(chosen, 0)
+    sides = [np.broadcast_to(side, (*side.shape[:-1], width)).reshape(-1, width) for side in (a, b)]
+    rows, count = np.concatenate(sides), len(sides[0])
+    first, second = np.arange(count), np.arange(count, len(rows))
+    wanted = condition.reshape(condition.shape[:-1])
+    return rows.take(np.where(wanted, first.reshape(a.shape[:-1]), second.reshape(b.shape[:-1])), 0)
 
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from chef.arrays import Array, DType
 from chef.kernels.bands import in_long_runs
+from chef.kernels.halves import narrowed, widened
 from chef.kernels.numerics.activation import (
     clamper,
     float_bounds,
@@ -195,9 +196,7 @@ def _in_long_runs(node: Node, function: Function, result_type: DType, band: int)
 def _on_halves(node: Node, function: Function) -> Kernel:
     """Runtimes compute on 16-bit floats in float32, which is also NumPy's faster way."""
     result_type = dtype(node.output())
-    return _tabulated(
-        node, lambda *arrays: np.asarray(function(*map(np.float32, arrays)), result_type)
-    )
+    return _tabulated(node, lambda *x: narrowed(function(*map(widened, x)), result_type))
 
 
 def _tabulated(node: Node, function: Function) -> Kernel:

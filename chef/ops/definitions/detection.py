@@ -9,6 +9,8 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.kernels import detection
+from chef.kernels.rows import compact
+from chef.kernels.scans import row_maxima
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import input_types
 from chef.ops.definitions._elementwise import Function
@@ -165,13 +167,11 @@ def _prepare_detector(node: Node) -> Kernel:
             raise ChefError("an anchor has a negative size")
         scores = scores[0, :, -options.num_classes :]  # Without the background class.
         if options.use_regular_nms:
-            by_class = real_scores(scores.T.copy())
+            by_class = real_scores(compact(scores.T))
             places = detection.suppress(boxes, by_class, limits, options.detections_per_class)
             classes, numbers = np.divmod(places, max(len(scores), 1))
         else:
-            numbers = detection.suppress(
-                boxes, real_scores(detection.row_maxima(scores))[None], limits
-            )
+            numbers = detection.suppress(boxes, real_scores(row_maxima(scores))[None], limits)
             ranking = (-real_scores(scores[numbers])).argsort(kind="stable")
             classes, numbers = ranking[:, :rows_per_box].ravel(), numbers.repeat(rows_per_box)
         columns = (boxes(numbers), classes, real_scores(scores[numbers, classes]))

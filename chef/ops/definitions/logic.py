@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.halves import ordered
 from chef.kernels.numerics import elementary
 from chef.kernels.numerics.quantized_elementwise import comparable
 from chef.kernels.numerics.scaling import Scaling
@@ -15,6 +16,7 @@ from chef.ops import drawing
 from chef.ops.definition import Definition
 from chef.ops.definitions._demands import one_scale_each, positive_scales
 from chef.ops.definitions._elementwise import (
+    HALVES,
     MICRO_INT8,
     MICRO_INT16,
     Function,
@@ -67,6 +69,8 @@ def _comparison(
         return is_quantized(node.input(0)) and (equality or newer)
 
     def prepare(node: Node) -> Kernel:
+        if node.input(0).type in HALVES:
+            return lambda a, b: np.asarray(compare(*ordered(a, b)))
         return _prepare_rescaled(node, compare) if is_rescaled(node) else plain(node, compare)
 
     def check(node: Node) -> Iterator[Objection]:

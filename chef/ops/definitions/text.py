@@ -133,7 +133,7 @@ def _prepare_projection(node: Node) -> Kernel:
         # An item is an equal share of the stored bytes, even if those are a table of strings.
         raw, seeds = dtypes.encode(x, type), seeds.ravel()
         items = raw[: len(raw) // count * count].reshape(count, -1)
-        node.settings.require_memory(min(step, len(seeds)) * (raw.size + 200 * count))
+        node.settings.require_memory(min(step, len(seeds)) * (3 * raw.size + 400 * count))
         signs = np.zeros(len(seeds), np.int32)
         for start in range(0, len(seeds), step):
             signs[start : start + step] = _signs(seeds[start : start + step], items, weights)
