@@ -65,7 +65,7 @@ class _Stamp(NamedTuple):
 
     pack: Callable[..., bytes]
     size: int
-    # What `pack` takes, but for the blanks.
+    # What `pack` takes. Each use fills the blanks anew.
     parts: list[Any]
     # The place of each table's offset to its vtable, and its value were nothing written before.
     offsets: list[tuple[int, int]]
@@ -103,15 +103,19 @@ class FlatWriter:
     ) -> int:
         """`write(item)`, or the same bytes by a copy of what it wrote for an equal `key`.
 
-        Such items differ only in the vectors whose bytes are `holes`, and the key settles their
-        lengths. `text` is the string in the first hole, if that is one.
+        Such items differ only in the vectors whose bytes are `holes`. `text` is the string in the
+        first hole, if that is one.
         """
         begin = self.size
-        if stamp := self._stamps.get(key := (key, begin % FILE_ALIGNMENT)):
+        key = key, begin % FILE_ALIGNMENT, *map(len, holes)
+        try:
+            stamp = self._stamps.get(key)
+        except TypeError:  # such as a list, where a program has assigned one for a shape
+            return write(item)
+        if stamp:
             if text in self._strings:
                 return write(item)
             pack, size, parts, offsets, places = stamp
-            parts = parts.copy()
             for place, offset in offsets:
                 parts[place] = offset - begin
             for (place, _), content in zip(places, holes):

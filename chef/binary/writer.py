@@ -1,7 +1,6 @@
 """A Model to the bytes of either format. The same model always gives the same bytes."""
 
 import itertools
-import marshal
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
@@ -24,6 +23,7 @@ from chef.model import (
     Sparsity,
     Tensor,
 )
+from chef.model.alike import operator_key
 from chef.model.labels import shortened
 from chef.model.misuse import explained
 from chef.schema.formats import Format
@@ -35,8 +35,6 @@ _WORTH_COPYING = 200
 _INDEX_TABLES = {dtype: table for table, dtype in INDEX_VECTORS.items()}
 _Item = TypeVar("_Item")
 _CODE_OF = attrgetter(*OperatorCode._fields)
-# Plain values as a key in which 0.0 is not -0.0. It raises ValueError for any others.
-_exactly = marshal.dumps
 
 
 class _Packers(dict[int, Callable[..., bytes]]):
@@ -174,24 +172,20 @@ class _Writer:
         return self._attempt(path, lambda: self.flat.table("SubGraph", table))
 
     def _tensor(self, tensor: Tensor) -> int:
-        """Activations mostly differ only in their names."""
+        """Activations mostly differ only in their names, scales and zero points."""
         name, quant = tensor.name, tensor.quant
         if tensor.buffer is not None or tensor.sparsity or tensor.extra or not name:
             return self._tensor_table(tensor)
-        coding = None
-        if quant is not None:
-            if quant.details or quant.min.size or quant.max.size:
-                return self._tensor_table(tensor)
-            coding = quant.scale.tobytes(), quant.zero_point.tobytes(), quant.quantized_dimension
         try:
-            encoded = name.encode("utf-8", "surrogateescape") + b"\0"
-            shapes = tensor.shape, tensor.shape_signature
-            key = _exactly(
-                (tensor.type, shapes, tensor.is_variable, tensor.has_rank, coding, len(encoded))
-            )
+            holes = [name.encode("utf-8", "surrogateescape") + b"\0"]
         except ValueError:
             return self._tensor_table(tensor)
-        return self.flat.like_table(key, (encoded,), self._tensor_table, tensor, name)
+        if quant is not None:
+            if quant.details or quant.min.size or quant.max.size or quant.quantized_dimension:
+                return self._tensor_table(tensor)
+            holes += quant.scale.tobytes(), quant.zero_point.tobytes()
+        key = tensor.type, tensor.shape, tensor.shape_signature, tensor.is_variable, tensor.has_rank
+        return self.flat.like_table(key, holes, self._tensor_table, tensor, name)
 
     def _tensor_table(self, tensor: Tensor) -> int:
         table: Table = {
@@ -217,22 +211,14 @@ class _Writer:
 
     def _operator(self, operator: Operator) -> int:
         """Operators of a kind mostly differ only in their operands."""
-        inputs, outputs, options = operator.inputs, operator.outputs, operator.options
-        if (
-            operator.extra
-            or operator.custom_options
-            or operator.intermediates
-            or operator.second_options
-        ):
+        if operator.custom_options is not None:
             return self._operator_table(operator)
+        inputs, outputs = operator.inputs, operator.outputs
         try:
             holes = _INTEGERS[len(inputs)](*inputs), _INTEGERS[len(outputs)](*outputs)
-            stated = options and (options.table, options.__dict__)
-            code = operator.type, operator.version, operator.custom_code
-            key = _exactly((code, stated, len(inputs), len(outputs)))
-        except (ValueError, struct.error):
+        except struct.error:
             return self._operator_table(operator)
-        return self.flat.like_table(key, holes, self._operator_table, operator)
+        return self.flat.like_table(operator_key(operator), holes, self._operator_table, operator)
 
     def _operator_table(self, operator: Operator) -> int:
         if operator.type not in self._format.operators:

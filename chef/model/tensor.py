@@ -131,8 +131,9 @@ class Quantization:
 
     def scale_tensors(self) -> dict[str, int]:
         """The positions of the tensors that hold blockwise or multi-axis scales, by field."""
-        fields = self.details.fields if self.details else ()
-        return {name: getattr(self.details, name) for name in SCALE_FIELDS if name in fields}
+        if (details := self.details) is None:
+            return {}
+        return {name: getattr(details, name) for name in SCALE_FIELDS if name in details.fields}
 
     def maps_like(self, other: "Quantization | None") -> bool:
         """Whether a stored value means the same real number under both."""

@@ -22,6 +22,7 @@ SCALAR, ENUM, FLOAT, TAG, STRING, TUPLE, ARRAY, TABLE, TABLES, UNION = range(10)
 
 # Vectors of these types can be huge, so they are NumPy arrays; all others are tuples.
 _ARRAY_TYPES = {"uint8", "uint16", "int64", "float32", "float64"}
+_FLOAT32, _UINT32 = struct.Struct("<f"), struct.Struct("<I")
 
 
 class Field:
@@ -110,7 +111,7 @@ class Schema(dict[str, dict[str, Field]]):
 
 def float32_from_bits(bits: int) -> float:
     """The Python float for a float32. A C cast would change a signalling NaN."""
-    value: float = struct.unpack("<f", struct.pack("<I", bits))[0]
+    value: float = _FLOAT32.unpack(_UINT32.pack(bits))[0]
     if math.isnan(value):
         wide = (bits >> 31 << 63) | (0x7FF << 52) | ((bits & 0x7FFFFF) << 29)
         value = struct.unpack("<d", struct.pack("<Q", wide))[0]
@@ -122,4 +123,5 @@ def float32_bits(value: float) -> int:
     if math.isnan(value):
         wide: int = struct.unpack("<Q", struct.pack("<d", value))[0]
         return (wide >> 63 << 31) | 0x7F800000 | ((wide >> 29) & 0x7FFFFF or 0x400000)
-    return int(struct.unpack("<I", struct.pack("<f", value))[0])
+    bits: int = _UINT32.unpack(_FLOAT32.pack(value))[0]
+    return bits

@@ -18,6 +18,7 @@ _BOOLEANS = dict.fromkeys(["true", "t", "1", "yes", "on"], True)
 _BOOLEANS |= dict.fromkeys(["false", "f", "0", "no", "off"], False)
 _PLAIN_NAN = 0x7FC00000
 _NAN_PREFIX = "nan:"
+_FLOAT32 = struct.Struct("<f").pack
 
 
 class Quoted(str):
@@ -161,22 +162,29 @@ def float32_array(values: Sequence[float]) -> Array:
 
 
 def float32_list(values: Array) -> list[float]:
-    return [float32_from_bits(bits) for bits in values.view(np.uint32).tolist()]
+    """Like `tolist`, but NaNs keep their bits."""
+    plain: list[float] = values.tolist()
+    if math.isnan(sum(plain)):
+        return [*map(float32_from_bits, values.view(np.uint32).tolist())]
+    return plain
 
 
 def format_float(value: float) -> str:
     """The shortest text that gives this float32 back, bit for bit."""
-    return _format_bits(float32_bits(value))
-
-
-@functools.lru_cache(maxsize=4096)
-def _format_bits(bits: int) -> str:
-    value = float32_from_bits(bits)
     if math.isnan(value):
+        bits = float32_bits(value)
         return "nan" if bits == _PLAIN_NAN else f"{_NAN_PREFIX}{bits:#x}"
-    short = float(str(np.float32(value)))
-    # Reading rounds twice, to float64 and then float32, which can miss by one bit.
-    return repr(short if float32_bits(short) == bits else value)
+    return repr(_exact(float(str(np.float32(value))), value))
+
+
+def shortest_floats(values: Array) -> list[float]:
+    """For finite float32s, the numbers that `format_float` spells."""
+    return [*map(_exact, map(float, values.astype(str).tolist()), values.tolist())]
+
+
+def _exact(short: float, value: float) -> float:
+    """Reading rounds twice, to float64 and then float32, which can miss by one bit."""
+    return short if _FLOAT32(short) == _FLOAT32(value) else float(np.float32(value))
 
 
 def format_array(values: Array) -> list[str]:

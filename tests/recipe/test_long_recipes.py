@@ -55,6 +55,14 @@ def test_places_stay_true(spelling):
         assert line == number and (rest.startswith(new) or new == "[3")
 
 
+def test_a_comment_after_a_token_does_not_move_its_place():
+    text = chef.to_recipe(chain(), "text").replace("operation {  # 400", "operaton {  # 400")
+    with pytest.raises(chef.ChefError) as caught:
+        chef.from_recipe(text, "text")
+    (finding,) = caught.value.findings
+    assert finding.place[1:] == (1, "operaton {  # 400")
+
+
 def test_a_repeated_piece_within_a_string_stays_text():
     text = chef.to_recipe(chain()) + 'description: "see shape: [1, 8, 8, 3]"\n'
     assert chef.from_recipe(text).description == "see shape: [1, 8, 8, 3]"
@@ -63,9 +71,11 @@ def test_a_repeated_piece_within_a_string_stays_text():
 def test_copied_tables_are_the_bytes_that_writing_gives(monkeypatch):
     model = chain()
     graph = model.graphs[0]
-    for index in range(3, COUNT, 7):
+    for index in range(3, COUNT - 3, 7):
         graph.tensors[index].name = f"t{index + 1}"
         graph.tensors[index + 1].quant.scale = -0.0 if index % 2 else 0.0
+        graph.tensors[index + 2].quant = chef.Quantization([index] * (index % 3), index % 5)
+        graph.tensors[index + 3].shape = [1, 8, 8, 3]
         graph.operators[index].inputs = graph.operators[index].outputs * (index % 3)
     copied = chef.to_bytes(model)
     monkeypatch.setattr(

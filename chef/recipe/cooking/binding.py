@@ -23,7 +23,9 @@ from chef.values import scalars
 # Top-level keys that are free for YAML anchors and editors.
 _FREE_KEYS = ("x-", ".", "_", "$schema")
 _NUMBER = re.compile(r"-?(\d+|0[xX][\da-fA-F]+)")
+_OPERATION = fields_of("Operation")
 _Parse = Callable[[str], Any]
+_Parsers = dict[str, _Parse]
 
 
 def bind(raw: Any, spelling: str, report: Report) -> Tree:
@@ -40,15 +42,15 @@ def without_free_keys(raw: dict[str, Any]) -> dict[str, Any]:
 
 
 @functools.cache
-def _plan(message: str, format: str) -> tuple[dict[str, _Parse], dict[str, _Parse]]:
-    """How to read each of the message's single values, and each of its lists of values."""
-    single: dict[str, _Parse] = {}
-    repeated: dict[str, _Parse] = {}
+def _plan(message: str, format: str) -> tuple[_Parsers, _Parsers, dict[str, Field]]:
+    """How to read each of the message's single values and lists of values; and all its fields."""
+    single: _Parsers = {}
+    repeated: _Parsers = {}
     for name, f in fields_of(message).items():
         if f.kind != "message":
             parse = _enum_parser(f.type, format) if f.kind == "enum" else scalars.PARSERS[f.kind]
             (repeated if f.repeated else single)[name] = parse
-    return single, repeated
+    return single, repeated, fields_of(message)
 
 
 @functools.cache
@@ -79,14 +81,14 @@ class _Binder:
         self._format = format
         self._report = report
         # Parsers give equal small parts as one object, and each is bound once.
-        self._bound: dict[tuple[int, str], Tree] = {}
+        self._bound: dict[tuple[int, Field], Tree] = {}
 
     def message(self, raw: Any, name: str, path: Path) -> Tree | None:
         if type(raw) is not dict:
             raw = self._expanded(raw, name, path)
             if raw is None:
                 return None
-        (single, repeated), fields = _plan(name, self._format), fields_of(name)
+        single, repeated, fields = _plan(name, self._format)
         tree: Tree = {}
         for key, value in raw.items():
             try:
@@ -105,10 +107,12 @@ class _Binder:
                         tree[key] = (value,)
                     else:
                         tree[key] = _parsed_list(value, repeated[key])
-                elif key in fields:
-                    self._nested(fields[key], value, (*path, key), tree)
-                else:
+                elif key not in fields:
                     self._unplanned(raw, key, name, path, tree)
+                elif (bound := self._bound.get((id(value), fields[key]))) is not None:
+                    tree[key] = bound
+                else:
+                    self._nested(fields[key], value, (*path, key), tree)
             except ValueError as error:
                 index = (error.index,) if isinstance(error, scalars.BadItemError) else ()
                 self._report.error((*path, key, *index), "bad-value", str(error))
@@ -125,14 +129,12 @@ class _Binder:
             tree[field.name] = custom.from_message(self.message(value, field.type, path) or {})
         elif field.is_free:
             tree[field.name] = custom.from_yaml(value)
-        elif (bound := self._bound.get(key := (id(value), field.type))) is not None:
-            tree[field.name] = bound
         else:
             count = self._report.count
             if (bound := self.message(value, field.type, path)) is not None:
                 tree[field.name] = bound
                 if count == self._report.count:
-                    self._bound[key] = bound
+                    self._bound[id(value), field] = bound
 
     def _expanded(self, raw: Any, name: str, path: Path) -> dict[str, Any] | None:
         """The message that a shorthand stands for."""
@@ -183,8 +185,10 @@ class _Binder:
                 self._report.error((*path, "options"), "unknown-field", f"{type} takes no options")
         elif field in raw:
             self._report.error((*path, "options"), "bad-value", f"{field} is given as well")
+        elif (bound := self._bound.get((id(raw["options"]), _OPERATION[field]))) is not None:
+            tree[field] = bound
         else:
-            self._nested(fields_of("Operation")[field], raw["options"], (*path, "options"), tree)
+            self._nested(_OPERATION[field], raw["options"], (*path, "options"), tree)
 
 
 def _parsed_list(value: Any, parse: _Parse) -> tuple[Any, ...]:

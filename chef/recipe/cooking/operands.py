@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from chef.arrays import Array
 from chef.errors import ChefError, Path, quoted
 from chef.model import Buffer, Dimension, Quantization, Sparsity, Tensor, dtypes
@@ -198,16 +200,17 @@ class OperandCook:
             elif type(value) is dict:
                 table = fields_of("TensorQuantization")[name].type
                 details.append(options.from_message(table, value))
+            elif value and name == "zero_point":
+                said[name] = np.array(value, np.int64)
             elif value:
-                floats = QUANT_VECTORS.get(name) == "float32"
-                said[name] = scalars.float32_array(value) if floats else value
+                said[name] = scalars.float32_array(value) if name in QUANT_VECTORS else value
         if (mx := operand.get("mx_quant")) is not None:
             details.append(options.from_message("MXQuantization", mx, "TensorMXQuantization"))
         if len(details) > 1:
             raise ValueError("an operand takes one kind of quantization details")
         if details:
             said["details"] = details[0]
-        return Quantization(**said) if said else None
+        return Quantization.adopt(**said) if said else None
 
     def _sparsity(self, tree: Tree) -> Sparsity:
         def vector(index: Tree | None) -> Any:

@@ -1,6 +1,7 @@
 """A Model to a recipe tree that says only what differs from the defaults."""
 
-from collections.abc import Collection, Mapping, Sequence
+import functools
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from chef.model import (
@@ -15,6 +16,7 @@ from chef.model import (
     Tensor,
     flex,
 )
+from chef.model.alike import operator_key, quantization_key
 from chef.model.labels import POSITION, labels_of, references, unique_names
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import INDEX_TYPES, QUANT_VECTORS
@@ -34,7 +36,10 @@ class Omitted(NamedTuple):
 
 
 class Reverser:
-    """`fillers` stand in for the buffers whose identities are its keys."""
+    """`fillers` stand in for the buffers whose identities are its keys.
+
+    Equal shapes, quantizations and options are one object in the tree, and so are spelled once.
+    """
 
     def __init__(
         self,
@@ -53,6 +58,9 @@ class Reverser:
         self._metadata_names = {buffer: name for name, buffer in reversed(model.metadata)}
         # For each buffer that has been spelled: its graph and operand.
         self._owners: dict[int, tuple[int, str]] = {}
+        self._shapes = functools.cache(lambda sizes: {"dim": sizes})
+        self._quantizations: dict[Hashable, Tree] = {}
+        self._operations: dict[Hashable, tuple[Tree, Tree]] = {}
 
     def tree(self) -> Tree:
         model, blob = self._model, self._speller.blob
@@ -114,13 +122,16 @@ class Reverser:
             tree["shape"] = {"auto": True}
         else:
             if tensor.shape is not None:
-                tree["shape"] = {"dim": tensor.shape}
+                tree["shape"] = self._shapes(tuple(tensor.shape))
             if tensor.shape_signature:
                 tree |= self._dynamic_sizes(tensor.shape or (), tensor.shape_signature)
         if tensor.buffer:
             tree |= self._data(tensor, label, graph)
         if tensor.quant is not None:
-            tree |= self._quantization(tensor.quant, self._labels[graph])
+            key = quantization_key(tensor.quant), graph
+            if (quant := self._quantizations.get(key)) is None:
+                quant = self._quantizations[key] = self._quantization(tensor.quant, graph)
+            tree |= quant
         if sparsity := tensor.sparsity:
             tree["sparsity"] = _said(
                 {
@@ -141,7 +152,7 @@ class Reverser:
         same = [-1 if axis in axes else size for axis, size in enumerate(shape)] == [*signature]
         if self._omitted.shapes and axes and same:
             return {"dynamic_axes": axes}
-        return {"shape_signature": {"dim": signature}}
+        return {"shape_signature": self._shapes(tuple(signature))}
 
     def _data(self, tensor: Tensor, label: str, graph: int) -> Tree:
         assert tensor.buffer is not None
@@ -155,7 +166,7 @@ class Reverser:
             return {"filler": self._fillers[id(tensor.buffer)]} | place
         return self._speller.constant(tensor, tensor.buffer, label) | place
 
-    def _quantization(self, given: Quantization, labels: list[str]) -> Tree:
+    def _quantization(self, given: Quantization, graph: int) -> Tree:
         quant: Tree = {}
         tree: Tree = {"quant": quant}
         for name, value in given.values().items():
@@ -166,7 +177,7 @@ class Reverser:
             elif value.table == "MXQuantization":
                 tree["mx_quant"] = options.to_message(value, None, "TensorMXQuantization")
             else:
-                details = options.to_message(value, None) | _scale_names(given, labels)
+                details = options.to_message(value, None) | _scale_names(given, self._labels[graph])
                 quant[options.DETAILS_FIELDS[value.table]] = _said(details)
         return tree if quant else _said(tree | {"quant": None})
 
@@ -180,7 +191,9 @@ class Reverser:
         return _said(tree)
 
     def _operation(self, operator: Operator, labels: list[str]) -> Tree:
-        tree = _code(operator.code)
+        if (like := self._operations.get(key := operator_key(operator))) is None:
+            like = self._operations[key] = _code(operator.code), self._settings(operator)
+        tree = like[0].copy()
         if operator in self._omitted.versioned:
             tree["version"] = operator.version
         if operator.inputs:
@@ -189,6 +202,12 @@ class Reverser:
             tree["output"] = references(operator.outputs, labels)
         if operator.intermediates:
             tree["intermediate"] = references(operator.intermediates, labels)
+        tree |= like[1]
+        return tree
+
+    def _settings(self, operator: Operator) -> Tree:
+        """What an operation says after its operands."""
+        tree: Tree = {}
         self._options(operator, tree)
         if operator.is_custom or operator.custom_options:
             self._custom(operator, tree)

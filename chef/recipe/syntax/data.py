@@ -13,8 +13,8 @@ from chef.errors import ChefError, Finding, Path, quoted
 from chef.files import Bytes
 from chef.limits import MAX_ALIAS_GROWTH, MAX_DEPTH
 from chef.model import dtypes
-from chef.recipe.message import ROOT, Tree, descriptors, enum_members
-from chef.recipe.syntax.layout import occurrences
+from chef.recipe import custom
+from chef.recipe.message import NESTING, ROOT, Tree, descriptors, enum_members, fields_of
 from chef.values.scalars import Quoted, decode_text, encode_text
 
 
@@ -142,8 +142,12 @@ def as_message(tree: Tree) -> Any:
 
 def _fill(message: Any, tree: Tree, name: str) -> None:
     message.SetInParent()
-    for field, items in occurrences(tree, name):
-        key = field.name
+    for key, value in tree.items():
+        if key == NESTING:
+            continue
+        field = fields_of(name)[key]
+        plain: Any = custom.to_message(value) if field.is_free else value
+        items = plain if field.repeated else (plain,)
         if field.kind == "message":
             for item in items:
                 inner = getattr(message, key)

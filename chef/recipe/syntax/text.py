@@ -2,7 +2,6 @@
 
 import bisect
 import functools
-import io
 import itertools
 from collections.abc import Callable
 from typing import NoReturn
@@ -57,7 +56,9 @@ def _decoded(data: bytes | memoryview, file: str, errors: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise ChefError(f"{file}: this is no model, and a recipe may have 1 GiB of text at most")
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
+        text = str(data, "utf-8-sig", errors)
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         bad = text.find("\0")
         if bad < 0:
             return text

@@ -16,16 +16,21 @@ from chef.limits import MAX_DEPTH
 from chef.recipe.syntax.text import NOT_UTF8, Locator, Text
 from chef.values.scalars import decode_text, encode_text
 
+_SPACE_AND_COMMENTS = r"[ \n:;\s]*(?:\#.*[ \n:;\s]*)*"
+_GAP = re.compile(_SPACE_AND_COMMENTS)
 # A message of plain words on one line, such as a shape, is one token: large recipes repeat them.
+# The usual characters are spelled out beside their classes, since those are slower to test.
 _TOKEN = re.compile(
-    r"""( [\w.+-]+
-        | "[^"\\\n]*(?:\\.[^"\\\n]*)*"?
-        | \{ [\w .:+-]{0,300} \}
+    r"""( [a-zA-Z0-9_.+\w-]+
+        | "[^"\\\n]*(?: " | (?:\\.[^"\\\n]*)*"? )
+        | \{ [a-zA-Z0-9_ .:+-]{0,300} \}
         | '[^'\\\n]*(?:\\.[^'\\\n]*)*'?
-        | \#.*
-        | [^\s:;] ) [\s:;]*""",
+        | [^\s:;] )"""
+    + _SPACE_AND_COMMENTS,
     re.VERBOSE,
 )
+# Whole lines. Finding the place of a token means reading its block again.
+_BLOCK = re.compile(r"(?s:.{1,2048}).*\n?")
 _ESCAPE = re.compile(
     rb"""\\(?: ([0-7]{1,3}) | [xX]([\da-fA-F]{1,2})
         | ( u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2}
@@ -52,31 +57,29 @@ _Spots = dict[str, list[tuple[int, int]]]
 
 def parse(source: Text) -> tuple[dict[str, Any], Locator | None]:
     """The tree, and a way to its places if that has come cheaply."""
-    tokens = _Tokens(source, source.text.split("\n"))
+    tokens = _Tokens(source, _BLOCK.findall(source.text))
     tree = _Parser(tokens).message(_END, 0)
     return tree, tokens.locate if len(tokens.all) <= _MOST_KEPT else None
 
 
 def locator(source: Text) -> Locator:
-    return _Tokens(source, source.text.split("\n")).locate
+    return _Tokens(source, _BLOCK.findall(source.text)).locate
 
 
 class _Tokens:
     """Those of the text, or those within the token at `origin`."""
 
     def __init__(
-        self, source: Text, lines: list[str], origin: "tuple[_Tokens, int] | None" = None
+        self, source: Text, blocks: list[str], origin: "tuple[_Tokens, int] | None" = None
     ) -> None:
-        self.source, self._lines, self._origin = source, lines, origin
-        distinct = dict.fromkeys(lines)
-        found = dict(zip(distinct, map(_TOKEN.findall, distinct)))
-        for tokens in filter(None, found.values()):
-            if tokens[-1][0] == "#":
-                tokens.pop()
-        by_line = [*map(found.__getitem__, lines)]
-        self.all = [*itertools.chain.from_iterable(by_line), _END]
-        self._counts = [*map(len, by_line)]
-        self._columns: dict[int, list[int]] = {}
+        self.source, self._blocks, self._origin = source, blocks, origin
+        self.all: list[str] = []
+        self._ends: list[int] = []
+        for block in blocks:
+            self.all += _TOKEN.findall(block, _first_token(block))
+            self._ends.append(len(self.all))
+        self.all.append(_END)
+        self._places: dict[int, list[Place]] = {}
         self._spots: dict[int, tuple[_Spots, Iterator[tuple[int, int]]]] = {}
 
     def within(self, token: int) -> "_Tokens":
@@ -86,18 +89,23 @@ class _Tokens:
     def place(self, token: int) -> Place:
         if token >= len(self.all) - 1:
             return self.source.place_at(len(self.source.text.rstrip()))
-        line = bisect.bisect_right(self._ends, token)
-        if line not in self._columns:
-            self._columns[line] = [m.start() for m in _TOKEN.finditer(self._lines[line])]
-        column = self._columns[line][token - self._ends[line]]
+        block = bisect.bisect_right(self._ends, token)
+        if block not in self._places:
+            lines = enumerate(self._blocks[block].split("\n"), self._first_lines[block])
+            self._places[block] = [
+                Place(number, found.start() + 1, line)
+                for number, line in lines
+                for found in _TOKEN.finditer(line, _first_token(line))
+            ]
+        place = self._places[block][token - self._ends[block]]
         if self._origin is None:
-            return Place(line + 1, column + 1, self._lines[line])
+            return place
         outer = self._origin[0].place(self._origin[1])
-        return outer._replace(column=outer.column + 1 + column)
+        return outer._replace(column=outer.column + place.column)
 
     @functools.cached_property
-    def _ends(self) -> list[int]:
-        return [*itertools.accumulate(self._counts)]
+    def _first_lines(self) -> list[int]:
+        return [*itertools.accumulate((block.count("\n") for block in self._blocks), initial=1)]
 
     def locate(self, path: Path, key: bool) -> Place | None:
         tokens, start, marked = self, 0, None
@@ -125,6 +133,11 @@ class _Tokens:
         while not 0 <= wanted < len(found) and (spot := next(rest, None)):
             spots.setdefault(self.all[spot[0]], []).append(spot)
         return found
+
+
+def _first_token(text: str) -> int:
+    gap = _GAP.match(text)
+    return gap.end() if gap else 0
 
 
 def _fields(tokens: list[str], start: int) -> Iterator[tuple[int, int]]:
@@ -198,9 +211,9 @@ class _Parser:
             self._fail(f"messages nest more than {MAX_DEPTH} deep", "limit")
         if len(token) == 1:
             return self.message(_CLOSERS[token], depth + 1)
-        if len(_small_messages) > _MOST_REMEMBERED:
-            _small_messages.clear()
         if (known := _small_messages.get(token)) is None:
+            if len(_small_messages) > _MOST_REMEMBERED:
+                _small_messages.clear()
             inner = _Parser(self._tokens.within(self._position()))
             known = _small_messages[token] = inner.message("}", depth + 1)
         return known
