@@ -1,7 +1,5 @@
 """Exceptions and findings, and how they are shown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -73,7 +71,7 @@ class ChefError(Exception):
         return "; ".join(dict.fromkeys(messages)) or str(self)
 
     @classmethod
-    def of(cls, findings: Sequence[Finding], most: int = MOST_SHOWN) -> ChefError:
+    def of(cls, findings: Sequence[Finding], most: int = MOST_SHOWN) -> "ChefError":
         lines = [str(finding) for finding in findings[:most]]
         if len(findings) > most:
             lines.append(f"and {len(findings) - most} more")

@@ -16,11 +16,13 @@ def tensor_name(graph: Graph, index: int) -> str:
 
 def indices_fit(graph: Graph, operator: Operator) -> bool:
     count = len(graph.tensors)
-    return (
-        min(operator.inputs, default=0) >= -1
-        and min(operator.outputs, default=0) >= 0
-        and max([-1, *operator.inputs, *operator.outputs]) < count
-    )
+    for index in operator.inputs:
+        if not -1 <= index < count:
+            return False
+    for index in operator.outputs:  # noqa: SIM110 (a generator takes three times as long)
+        if not 0 <= index < count:
+            return False
+    return True
 
 
 def unranked_inputs(model: Model, number: int) -> set[int]:
@@ -126,7 +128,7 @@ class _Flow:
                     ready.add(index)
                 else:
                     self._overwritten(position, slot)
-            for slot, index in enumerate(operator.intermediates):
+            for slot, index in enumerate(operator.intermediates) if operator.intermediates else ():
                 if index != -1:
                     self._exists(index, ("operators", position, "intermediates", slot))
         return ready

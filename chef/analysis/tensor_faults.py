@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from chef.arrays import Array
 from chef.errors import ChefError, Severity
 from chef.model import Model, Quantization, Tensor, dtypes
 from chef.ops.arithmetic import Arithmetic
@@ -59,31 +60,35 @@ def _data_faults(tensor: Tensor, size: int) -> Iterator[Fault]:
 
 
 def _quantization_faults(tensor: Tensor, quant: Quantization) -> Iterator[tuple[Severity, str]]:
-    scales, zero_points = quant.scale.tolist(), quant.zero_point.tolist()
+    scales, zero_points = quant.scale, quant.zero_point
     limits = dtypes.integer_range(tensor.type)
-    if not scales:
-        if limits and zero_points:
-            yield "error" if any(zero_points) else "warning", "has a zero point, but no scale"
+    if not scales.size:
+        if limits and zero_points.size:
+            yield "error" if zero_points.any() else "warning", "has a zero point, but no scale"
         return
-    if len(zero_points) not in (0, 1, len(scales)):
-        yield "error", f"has {len(scales)} scale(s), but {len(zero_points)} zero point(s)"
-    if limits and not (min(scales) > 0 and math.isfinite(sum(scales))):
-        harmless = tensor.buffer is not None and min(scales) == 0
-        yield "warning" if harmless else "error", "has a scale that is not positive and finite"
-    if (
-        limits
-        and zero_points
-        and not limits[0] <= min(zero_points) <= max(zero_points) <= limits[1]
-    ):
-        yield "error", f"has a zero point outside {tensor.type}'s {limits[0]} to {limits[1]}"
-    if len(scales) > 1 and tensor.shape:
+    if zero_points.size not in (0, 1, scales.size):
+        yield "error", f"has {scales.size} scale(s), but {zero_points.size} zero point(s)"
+    if limits:
+        least, most = _extremes(scales)
+        if not 0 < least <= most < math.inf:
+            harmless = tensor.buffer is not None and least == 0
+            yield "warning" if harmless else "error", "has a scale that is not positive and finite"
+        least, most = _extremes(zero_points) if zero_points.size else limits
+        if least < limits[0] or most > limits[1]:
+            yield "error", f"has a zero point outside {tensor.type}'s {limits[0]} to {limits[1]}"
+    if scales.size > 1 and tensor.shape:
         # Old converters leave a filter's dimension on its bias, which has only one.
         axis = quant.quantized_dimension if len(tensor.shape) > 1 else 0
         if not 0 <= axis < len(tensor.shape):
             yield "error", f"is quantized along dimension {axis}, but has {len(tensor.shape)}"
-        elif tensor.shape[axis] != len(scales):
+        elif tensor.shape[axis] != scales.size:
             size = tensor.shape[axis]
-            yield "error", f"has {len(scales)} scales, but its dimension {axis} has size {size}"
+            yield "error", f"has {scales.size} scales, but its dimension {axis} has size {size}"
+
+
+def _extremes(values: Array) -> tuple[float, float]:
+    """Several times as fast as `min` and `max` on short vectors. A NaN is both."""
+    return values.item(values.argmin()), values.item(values.argmax())
 
 
 def _loading_faults(tensor: Tensor, quant: Quantization, arithmetic: Arithmetic) -> Iterator[Fault]:

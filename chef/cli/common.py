@@ -78,9 +78,7 @@ def running() -> Iterator[None]:
 
     from chef import files
 
-    # Imports make many objects and no garbage; collecting among them, at exit too, is lost time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # to collect at exit is lost time
     # As an exception, so that temporary files are removed when CI cancels a job.
     with contextlib.suppress(ValueError):  # only the main thread may do this
         for number in files.ENDING_SIGNALS:

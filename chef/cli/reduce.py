@@ -89,7 +89,7 @@ def reduce(file: str, output: str, load: Loader, **choices: Any) -> None:
 def _arguments(file: str, load: Loader, choices: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """For the library call. With a suite, the runtime that found the case stays open for it."""
     from chef.fixtures import ready
-    from chef.fixtures.suite import is_suite
+    from chef.fixtures.sources import is_suite
 
     cases, types = choices.pop("cases"), choices.pop("types")
     settings = {name: choices.pop(name) for name in ("allow", "samples", "patterns")}

@@ -1,7 +1,7 @@
 """Where the values of a graph's inputs end up, in it and in the graphs that it calls."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from operator import or_
 from typing import NamedTuple
 
 from chef.analysis.structure import indices_fit
@@ -25,6 +25,9 @@ class Sources(NamedTuple):
     reached: int = 0
 
 
+_NONE = Sources()
+
+
 class Use(NamedTuple):
     """One operand whose values depend on graph inputs."""
 
@@ -43,7 +46,9 @@ class Use(NamedTuple):
 
 
 def members(bits: int) -> Iterator[int]:
-    return (position for position in range(bits.bit_length()) if bits >> position & 1)
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
 
 
 def existing_inputs(graph: Graph) -> list[int]:
@@ -72,19 +77,27 @@ class _Tracer:
 
     def trace(self, graph: Graph, known: dict[int, Sources], depth: int) -> list[Sources]:
         """The sources of the graph's outputs, given those of its inputs."""
+        known = {index: sources for index, sources in known.items() if sources.reached}
         for operator in graph.operators:
-            given = tuple([known.get(index, _NONE) for index in operator.inputs])
-            if not any(sources.reached for sources in given) or not indices_fit(graph, operator):
+            if known.keys().isdisjoint(operator.inputs) or not indices_fit(graph, operator):
                 continue
+            given = [known.get(index, _NONE) for index in operator.inputs]
             definition = definition_of(operator)
-            called = callees(self._model, operator, definition)
-            results = [self._called(c, given[-len(c.inputs) :], depth) for c in called]
-            own = len(given) - max((len(callee.inputs) for callee in called), default=0)
-            common = self._record(graph, operator, definition, given[:own])
-            # A loop's condition has outputs of its own.
-            results = [result for result in results if len(result) == len(operator.outputs)]
-            for index, *others in zip(operator.outputs, *results):
-                known[index] = _joined([common, *others])
+            results = []
+            if called := callees(self._model, operator, definition):
+                results = [self._called(c, tuple(given[-len(c.inputs) :]), depth) for c in called]
+                del given[-max(len(callee.inputs) for callee in called) :]
+            common = self._record(graph, operator, definition, given)
+            for slot, index in enumerate(operator.outputs):
+                sources = common
+                for result in results:
+                    # A loop's condition has outputs of its own.
+                    if len(result) == len(operator.outputs):
+                        sources = Sources(*map(or_, sources, result[slot]))
+                if sources.reached:
+                    known[index] = sources
+                else:
+                    known.pop(index, None)
         return [known.get(index, _NONE) for index in graph.outputs]
 
     def _called(self, graph: Graph, arguments: tuple[Sources, ...], depth: int) -> list[Sources]:
@@ -102,25 +115,22 @@ class _Tracer:
         given: Sequence[Sources],
     ) -> Sources:
         """Notes the operator's uses, and gives the sources of its outputs."""
-        passed = []
+        kept = reached = 0
         for position, sources in enumerate(given):
-            operand = (definition and definition.operand(position)) or _UNKNOWN
-            if not sources.reached or operand.shape_only:
+            if not sources.reached:
                 continue
-            passes_on = operand.role is Role.DATA and _only_moves(graph, operator, definition)
-            if sources.kept or operand.role is not Role.DATA:
+            operand = (definition and definition.operand(position)) or _UNKNOWN
+            if operand.shape_only:
+                continue
+            reached |= sources.reached
+            is_data = operand.role is Role.DATA
+            if sources.kept or not is_data:
+                passes_on = is_data and _only_moves(graph, operator, definition)
+                kept |= sources.kept if passes_on else 0
                 self.uses.append(
                     Use(graph, operator, position, operand, definition, sources, passes_on)
                 )
-            passed.append(sources if passes_on else Sources(0, sources.reached))
-        return _joined(passed)
-
-
-_NONE = Sources()
-
-
-def _joined(several: Iterable[Sources]) -> Sources:
-    return functools.reduce(lambda a, b: Sources(a[0] | b[0], a[1] | b[1]), several, _NONE)
+        return Sources(kept, reached)
 
 
 def _only_moves(graph: Graph, operator: Operator, definition: Definition | None) -> bool:

@@ -2,15 +2,17 @@
 
 import contextlib
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from chef.binary import task_metadata
 from chef.errors import ChefError
-from chef.files.zips import Zip
 from chef.model import Model
-from chef.values.scalars import format_float
+from chef.values.scalars import format_float, shortest_floats
+
+if TYPE_CHECKING:
+    from chef.files.zips import Zip
 
 _LONGEST_LABEL_FILE = 1 << 24
 _FIRST_LABELS = 5
@@ -18,11 +20,12 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def attached_files(model: Model) -> list[dict[str, Any]]:
+    if not model.archive:
+        return []
     try:
         return [{"name": e.filename, "bytes": e.file_size} for e in _archive(model).entries]
     except ChefError:
-        damaged = {"name": "(a damaged zip archive)", "bytes": len(model.archive or b"")}
-        return [damaged] if model.archive else []
+        return [{"name": "(a damaged zip archive)", "bytes": len(model.archive)}]
 
 
 def described(model: Model) -> dict[str, Any] | None:
@@ -46,6 +49,8 @@ def plain(value: Any) -> Any:
     """Floats are float32s, with their shortest digits; those that JSON lacks are None."""
     if isinstance(value, dict):
         return {key: plain(inner) for key, inner in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype == np.float32 and np.isfinite(value).all():
+        return shortest_floats(value)
     if isinstance(value, np.ndarray | list | tuple):
         return [*map(plain, value.tolist() if isinstance(value, np.ndarray) else value)]
     if isinstance(value, float):
@@ -74,7 +79,9 @@ class _Labels(dict[str, dict[str, Any]]):
         return self.setdefault(name, {"count": len(lines), "first": lines[:_FIRST_LABELS]})
 
 
-def _archive(model: Model) -> Zip:
+def _archive(model: Model) -> "Zip":
+    from chef.files.zips import Zip
+
     return Zip(
         model.archive.raw.data if model.archive else memoryview(b""), "", _LONGEST_LABEL_FILE
     )

@@ -5,34 +5,34 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from chef.errors import ChefError, did_you_mean, quoted
-from chef.runtimes.adapters.command import Command
-from chef.runtimes.adapters.dumps import Dumps
-from chef.runtimes.adapters.function import Function
-from chef.runtimes.adapters.litert import Litert, LitertOptimized, Xnnpack
-from chef.runtimes.adapters.onert import Onert
-from chef.runtimes.adapters.tflm import Tflm
 from chef.runtimes.isolation import Isolated
 
 Choice = str | Callable[[bytes], Any] | Isolated
 """A runtime as on the command line, the function of a `python:` one, or one that is open."""
 
-_NAMED = {runtime.name: runtime for runtime in (Litert, LitertOptimized, Xnnpack, Tflm, Onert)}
-_FORMS = {"python": Function, "exec": Command, "dumps": Dumps}
-
 
 def open_runtime(name: str | Callable[[bytes], Any], timeout: float | None = None) -> Isolated:
     """A runtime that can serve many calls. Close it, or use it in a `with` statement."""
+    from chef.runtimes.adapters.command import Command
+    from chef.runtimes.adapters.dumps import Dumps
+    from chef.runtimes.adapters.function import Function
+    from chef.runtimes.adapters.litert import Litert, LitertOptimized, Xnnpack
+    from chef.runtimes.adapters.onert import Onert
+    from chef.runtimes.adapters.tflm import Tflm
+
+    named = {runtime.name: runtime for runtime in (Litert, LitertOptimized, Xnnpack, Tflm, Onert)}
+    forms = {"python": Function, "exec": Command, "dumps": Dumps}
     if callable(name):
         return Isolated(Function.of(name), timeout)
     if not isinstance(name, str):
         raise ChefError(f"a runtime is a name or a function, not {type(name).__name__}")
     form, colon, argument = name.partition(":")
-    if colon and form in _FORMS:
-        return Isolated(_FORMS[form](argument), timeout)
-    if name in _NAMED:
-        return Isolated(_NAMED[name](), timeout)
-    choices = [*_NAMED, "python:MODULE:FUNCTION", "exec:COMMAND", "dumps:FOLDER"]
-    hint = did_you_mean(name, _NAMED) or f"; choose from {', '.join(choices)}"
+    if colon and form in forms:
+        return Isolated(forms[form](argument), timeout)
+    if name in named:
+        return Isolated(named[name](), timeout)
+    choices = [*named, "python:MODULE:FUNCTION", "exec:COMMAND", "dumps:FOLDER"]
+    hint = did_you_mean(name, named) or f"; choose from {', '.join(choices)}"
     raise ChefError(f"no runtime is named {quoted(name)}{hint}")
 
 

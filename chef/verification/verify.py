@@ -102,8 +102,12 @@ def verify(
         reference = Reference(arithmetic, seed, max_bytes, max_iterations)
         trial = _Trial(original, file, folder, reference)
         steps = list(trial.steps(Rig(runtime, reference) if runtime else None))
-    required = steps if strict else steps[-1:] if runtime else []
-    return Verification(original.origin.file, steps, trial.findings, [s.name for s in required])
+        required = steps if strict else steps[-1:] if runtime else []
+        report = Verification(
+            original.origin.file, steps, trial.findings, [step.name for step in required]
+        )
+        del original, trial  # or the collector, once it is on again, would go through them
+    return report
 
 
 class _Trial:
