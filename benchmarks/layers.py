@@ -86,6 +86,8 @@ def lookups(type):
     yield case("GATHER_ND", type, [(4096, 64), below(4096, 2048, 1)])
     for count, rows, length in (4096, 512, 32), (400, 400, 256), (400, 8, 256), (50_000, 9000, 2):
         yield case("SCATTER_ND", type, [below(rows, count, 1), (count, length), ints(rows, length)])
+    distinct = np.int32(RNG.permutation(500)[:400, None])
+    yield case("SCATTER_ND", type, [distinct, (400, 256), ints(500, 256)])
     for shape in (1, 12, 128, 128), (1, 1, 128, 128), (1, 1, 1, 128), (1, 12, 128, 1):
         mask = RNG.random(shape) < 0.9
         yield case("SELECT_V2", type, [mask, (1, 12, 128, 128), ()])

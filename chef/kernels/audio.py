@@ -12,11 +12,17 @@ def transform_length(window: int) -> int:
     return 1 << (window - 1).bit_length()
 
 
-def power_spectrogram(samples: Array, window: int, stride: int) -> Array:
+def hann_window(length: int) -> Array:
+    return np.asarray(0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length))
+
+
+def power_spectrogram(samples: Array, window: Array, stride: int) -> Array:
     """From samples by channels to channels by frames by frequencies."""
-    hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(window) / window)
-    frames = sliding_window_view(samples.T, window, 1)[:, ::stride]
-    spectra = np.fft.rfft(frames * hann, transform_length(window))
+    frames = sliding_window_view(samples.T, len(window), 1)[:, ::stride]
+    # NumPy transforms several lines at once only if it need not pad them itself.
+    padded = np.zeros((*frames.shape[:2], transform_length(len(window))))
+    np.multiply(frames, window, padded[..., : len(window)])
+    spectra = np.fft.rfft(padded)
     return np.asarray(spectra.real**2 + spectra.imag**2, np.float32)
 
 

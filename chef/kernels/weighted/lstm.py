@@ -11,7 +11,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics import gate_functions
-from chef.kernels.numerics.activation import clamper
+from chef.kernels.numerics.activation import clamper, storer
 from chef.kernels.numerics.fixed_functions import inverse_sqrt
 from chef.kernels.numerics.fixed_point import (
     Rescaler,
@@ -119,10 +119,9 @@ def in_integers(
     from_output: Layer, tables: gate_functions.Tables, rounding: Rounding, cell_clip: int | None
 ) -> Arithmetic:
     """Gates have 12 fractional bits before their activation, and 15 after."""
-    wide, stored = np.dtype(np.int64), np.iinfo(rounding.dtype)
-    clip = int16 if cell_clip is None else clamper(-cell_clip, cell_clip, wide)
-    saturate, offset = clamper(stored.min, stored.max, wide), np.array(rounding.offset, wide)
-    of_kept, of_taken, of_shown, _, dtype = rounding
+    of_kept, of_taken, of_shown, offset, dtype = rounding
+    clip = int16 if cell_clip is None else clamper(-cell_clip, cell_clip, np.dtype(np.int64))
+    store = storer(offset, (np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
     squash = tables.cell.take
     return Arithmetic(
         lambda drive, output: int16(drive + from_output(output)),
@@ -130,7 +129,7 @@ def in_integers(
         tables.tanh.take,
         np.array(gate_functions.ONE),
         lambda kept, cell, taken, news: clip(of_kept(kept * cell) + int16(of_taken(taken * news))),
-        lambda shown, cell: saturate(of_shown(shown * squash(cell)) + offset).astype(dtype),
+        lambda shown, cell: store(of_shown(shown * squash(cell))),
     )
 
 

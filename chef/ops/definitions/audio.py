@@ -47,7 +47,8 @@ def _infer_spectrogram(node: Node) -> Spec:
 
 
 def _prepare_spectrogram(node: Node) -> Kernel:
-    window, stride, squared = _whole_options(node, _SPECTROGRAM_OPTIONS)
+    length, stride, squared = _whole_options(node, _SPECTROGRAM_OPTIONS)
+    window = audio.hann_window(length)
 
     def kernel(samples: Array) -> Array:
         power = audio.power_spectrogram(samples, window, stride)
@@ -77,7 +78,8 @@ def _prepare_mfcc(node: Node) -> Kernel:
     node.settings.require_memory(24 * channels * (bins + coefficients + math.prod(frames)))
     filters = audio.mel_filters(bins, rate, lowest, highest, channels)
     basis, used = audio.cosine_basis(channels, coefficients), filters.any(1)
-    return lambda power, _: audio.cepstra(power[..., used], filters[used], basis)
+    filters = filters[used]
+    return lambda power, _: audio.cepstra(power[..., used], filters, basis)
 
 
 def _usual_rate(node: Node, _dice: Random) -> int:

@@ -83,16 +83,20 @@ def _whole_bytes(node: Node) -> Iterator[Objection]:
         )
 
 
+@once_a_node
+def _named_rows(node: Node) -> Places:
+    return coordinates(node, 1, node.input(0).shape)
+
+
 def _infer_gather_nd(node: Node) -> Spec:
-    shape = node.input(0).shape
-    coordinates(node, 1, shape)
+    _named_rows(node)
     *batch, count = node.input(1).shape
-    return like_input(node, (*batch, *shape[count:]))
+    return like_input(node, (*batch, *node.input(0).shape[count:]))
 
 
 def _prepare_gather_nd(node: Node) -> Kernel:
     shape, count = node.input(0).shape, node.input(1).shape[-1]
-    rows, places = (math.prod(shape[:count]), *shape[count:]), coordinates(node, 1, shape)
+    rows, places = (math.prod(shape[:count]), *shape[count:]), _named_rows(node)
     return lambda x, indices: np.asarray(x.reshape(rows).take(places(indices), 0), x.dtype)
 
 

@@ -48,14 +48,15 @@ _NEAR_SCALE = 0.01
 
 
 def _infer_concatenation(node: Node) -> Spec:
-    parts = same_typed(node)
     # LiteRT joins scalars into a vector.
-    shapes = [part.shape or (1,) for part in parts]
-    axis = resolve_axis(node.options.axis, len(shapes[0]))
-    for shape in shapes:
-        if len(shape) != len(shapes[0]) or replaced(shape, axis) != replaced(shapes[0], axis):
-            raise InvalidError(f"{list(shapes[0])} and {list(shape)} do not join on axis {axis}")
-    return like_input(node, replaced(shapes[0], axis, sum(shape[axis] for shape in shapes)))
+    first, *others = [part.shape or (1,) for part in same_typed(node)]
+    axis = resolve_axis(node.options.axis, len(first))
+    rest, size = replaced(first, axis), first[axis]
+    for shape in others:
+        if len(shape) != len(first) or replaced(shape, axis) != rest:
+            raise InvalidError(f"{list(first)} and {list(shape)} do not join on axis {axis}")
+        size += shape[axis]
+    return like_input(node, replaced(first, axis, size))
 
 
 def _prepare_concatenation(node: Node) -> Kernel:
@@ -104,6 +105,8 @@ def _plain_concatenation(node: Node) -> Iterator[Objection]:
 
 
 def _constant_scalars(node: Node) -> Iterator[Objection]:
+    if len(node.output().shape) > 1:
+        return
     parts = same_typed(node)
     scalars = [part for part in parts if not part.shape]
     if scalars and (node.options.axis or not all(s.load and not s.shape for s in parts)):
@@ -146,7 +149,11 @@ def _draw_pack(dice: Random, x: Flow) -> Drawn:
 
 
 _EVERY_INPUT = coded_alike(slice(None))
-_JOINING = _plain_concatenation, only_for(("INT8",), _EVERY_INPUT), symmetric_int16
+_JOINING = (
+    _plain_concatenation,
+    only_for(("INT8",), _EVERY_INPUT),
+    only_for(("INT16",), symmetric_int16),
+)
 
 DEFINITIONS = [
     Definition(

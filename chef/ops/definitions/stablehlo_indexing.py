@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from chef.arrays import Array, Shape
 from chef.errors import UnsupportedError
 from chef.ops.definition import Definition
+from chef.ops.definitions._indices import settled
 from chef.ops.definitions._moving import CARRIED, WORDS
 from chef.ops.definitions._simple import (
     INDICES,
@@ -89,14 +90,14 @@ def _prepare_gather(node: Node) -> Kernel:
     lasts = np.array(counts, np.int64).reshape(-1, *[1] * len(batch)) - 1
     offsets, rank = options.offset_dims or (), len(batch) + len(window)
     order = np.argsort([*_others(offsets, rank), *offsets]).tolist()
+    # A start is moved as far as it takes for its window to fit.
+    corners = settled(node, 1, lambda x: tuple(np.minimum(np.maximum(coordinates(x), 0), lasts)))
 
     def kernel(x: Array, starts: Array) -> Array:
         strides = [*(x.strides[axis] for axis in mapped), *x.strides]
         windows = as_strided(x, (*counts, *lengths), strides)
-        # A start is moved as far as it takes for its window to fit.
-        corners = np.minimum(np.maximum(coordinates(starts), 0), lasts)
         taken = (
-            windows[tuple(corners)]
+            windows[corners(starts)]
             if mapped
             else np.broadcast_to(x[tuple(map(slice, lengths))], (*batch, *lengths))
         )

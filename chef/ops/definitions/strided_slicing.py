@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from random import Random
+from typing import Any
 
 from chef.arrays import Shape
 from chef.errors import InvalidError
@@ -35,35 +36,35 @@ Cuts = list[range | int | None]
 _BOUNDS = {1: "begin", 2: "end", 3: "strides"}
 
 
-def _bounds(node: Node) -> list[list[int]]:
+def _entries(node: Node) -> list[tuple[int, int, int]]:
+    """The begin, end and stride of each."""
     for position, what in _BOUNDS.items():
         require_rank(node.input(position), 1, 1, what)
     count = node.input(1).shape[0]
-    return [integers(node, position, what, count) for position, what in _BOUNDS.items()]
+    return [*zip(*[integers(node, position, what, count) for position, what in _BOUNDS.items()])]
 
 
 @once_a_node
 def _cuts(node: Node) -> Cuts:
-    options, remaining = node.options, list(node.input(0).shape)
-    begins, ends, strides = _bounds(node)
-    count, ellipsis_mask, new_axis_mask = len(begins), options.ellipsis_mask, options.new_axis_mask
-    ellipses = [i for i in range(count) if ellipsis_mask >> i & 1]
-    require(len(ellipses) <= 1, "ellipsis_mask may have only one bit set")
-    new_axes = [i for i in range(count) if new_axis_mask >> i & 1 and i not in ellipses]
-    unnamed = len(remaining) - (count - len(ellipses) - len(new_axes))
+    options, entries, remaining = node.options, _entries(node), list(node.input(0).shape)
+    named = (1 << len(entries)) - 1
+    ellipses = options.ellipsis_mask & named
+    require(ellipses.bit_count() <= 1, "ellipsis_mask may have only one bit set")
+    new_axes = options.new_axis_mask & named & ~ellipses
+    unnamed = len(remaining) - (named & ~ellipses & ~new_axes).bit_count()
     cuts: Cuts = []
-    for i, (begin, end, stride) in enumerate(zip(begins, ends, strides)):
-        if i in ellipses:
+    for i, entry in enumerate(entries):
+        if ellipses >> i & 1:
             cuts += [range(remaining.pop(0)) for _ in range(unnamed)]
-        elif i in new_axes:
+        elif new_axes >> i & 1:
             cuts.append(None)
         elif remaining:  # LiteRT ignores entries beyond the input's rank.
-            cuts.append(_cut(node, i, remaining.pop(0), (begin, end, stride), options.offset))
+            cuts.append(_cut(options, i, remaining.pop(0), entry, options.offset))
     return [*cuts, *map(range, remaining)]
 
 
-def _cut(node: Node, i: int, size: int, bounds: Sequence[int], offset: bool) -> range | int:
-    options, (begin, end, stride) = node.options, bounds
+def _cut(options: Any, i: int, size: int, entry: Sequence[int], offset: bool) -> range | int:
+    begin, end, stride = entry
     require(stride, "a stride must not be 0")
     first, whole = None if options.begin_mask >> i & 1 else begin, options.end_mask >> i & 1
     kept = range(size)[first : None if whole else end : stride]
@@ -128,8 +129,8 @@ def _micro_cuts(node: Node) -> Iterator[Objection]:
         node.input(n).load for n in _BOUNDS
     ):
         rule = "ignores ellipsis_mask, new_axis_mask and offset, which must be 0"
-        entries = enumerate(zip(shape, zip(*_bounds(node))))
-        own: Cuts = [_cut(node, i, size, bounds, False) for i, (size, bounds) in entries]
+        entries = enumerate(zip(shape, _entries(node)))
+        own: Cuts = [_cut(options, i, size, entry, False) for i, (size, entry) in entries]
         if _cut_shape(own) != node.output().shape:
             yield refuses(node, "options", rule)
         elif _positions(own) != _positions(_cuts(node)):

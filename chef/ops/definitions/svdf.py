@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from chef.arrays import Array
+from chef.kernels.numerics.activation import storer
+from chef.kernels.numerics.fixed_point import quantize_multiplier, rescaler
 from chef.kernels.weighted import layers
 from chef.kernels.weighted.matrices import Finish, matrix_product
-from chef.kernels.weighted.rescaling import Requantization, requantizer
+from chef.kernels.weighted.rescaling import Requantization
 from chef.ops.definition import Definition
 from chef.ops.definitions import _rnn_wiring as rnn
 from chef.ops.definitions._codings import per_tensor
@@ -41,7 +43,8 @@ _FEATURES, _TIME, _BIAS, _STATE = 1, 2, 3, 4
 _BIAS_SCALE_SLACK = 1e-5
 
 _Parts = tuple[layers.Layer, Array, Finish]
-"""The layer that gives the features; the time weights as floats; what turns sums into results."""
+"""The layer that gives the features; the time weights, in the type of their sums; and what turns
+those into results."""
 
 
 def _infer(node: Node) -> Spec:
@@ -109,15 +112,26 @@ def _integer(node: Node) -> Callable[[Array, Array, Array | None], _Parts]:
     # TFLite Micro adds the state's zero point only after the clamp, and lets the sum wrap.
     low, high = (bound + to_state.zero_point for bound in to_state.bounds)
     to_state = to_state._replace(bounds=(low, high))
-    # Published keyword models let the sums over time wrap.
-    to_output = _requantization(node, state, node.input(_TIME), node.output())._replace(wraps=True)
     zero_points = per_tensor(x, "input")[1], 0
     build = layers.integer_layers(matrix_product(transposed=True), to_state, dtype(x), zero_points)
-    return lambda weights, time, bias: (
-        build(weights, None),
-        time.astype(np.float64),
-        requantizer(to_output, bias),
+    reals, zero_point, bounds, stored = _requantization(
+        node, state, node.input(_TIME), node.output()
+    )[:4]
+    rescale = rescaler(
+        *quantize_multiplier(reals.item()), single_rounding=node.arithmetic.single_rounding
     )
+    zero, store = np.array(zero_point, np.int32), storer(0, bounds, stored)
+
+    def parts(weights: Array, time: Array, bias: Array | None) -> _Parts:
+        """Published keyword models let the sums over time wrap, so they keep to 32 bits."""
+
+        def finish(sums: Array) -> Array:
+            steps = rescale(sums if bias is None else sums + bias).astype(np.int32) + zero
+            return store(steps.astype(np.int64))
+
+        return build(weights, None), time.astype(np.int32), finish
+
+    return parts
 
 
 def _requantization(node: Node, source: Spec, weights: Spec, target: Spec) -> Requantization:
