@@ -120,13 +120,15 @@ class Program:
                 results = step.kernel(*arguments)
                 if type(results) is np.ndarray:
                     values[step.targets[0]] = results
-                else:
+                elif step.targets:
                     step.store(results, values)
-                frees = () if keep else step.frees
                 if changed:
-                    held = step.held + sum([values[index].nbytes for index in step.targets])
-                    held -= sum([values[index].nbytes for index in frees])
-                for index in frees:
+                    held = step.held
+                    for index in step.targets:
+                        held += values[index].nbytes
+                for index in () if keep else step.frees:
+                    if changed:
+                        held -= values[index].nbytes
                     values[index] = None
         except KERNEL_ERRORS as error:
             raise step.failure(error) from error

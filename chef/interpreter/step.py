@@ -78,7 +78,9 @@ class Step:
         self.targets = self.operator.outputs
         if replaced:
             self.targets = self.targets + [inputs[p] for p in replaced if p < len(inputs)]
-        self.watchful = self._follows_state = follows_state or definition.stateful
+        # A graph that it calls must know the bytes that are held.
+        calls = definition.stateful and bool(self.operator.called_graphs())
+        self.watchful = self._follows_state = follows_state or calls
         self.frees: list[int] = []
         # The bytes that the last run held when it came here.
         self.held = 0
@@ -96,7 +98,8 @@ class Step:
             or (plan.watched and any(arguments[p].tobytes() != raw for p, raw in plan.watched))
         ):
             plan = self._recall(shapes, arguments)
-        self._settings.require_memory(self.held + plan.bytes)
+        if self.held + plan.bytes > self._settings.max_bytes:
+            self._settings.require_memory(self.held + plan.bytes)
         return plan is not last
 
     def _recall(self, shapes: list[Shape | None], arguments: Sequence[Any]) -> Plan:

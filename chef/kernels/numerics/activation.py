@@ -97,7 +97,8 @@ def storer(
         if values is None or steps.size > _MANY_VALUES or steps.dtype.kind == "f":
             return clamp(np.asarray(steps + zero)).astype(dtype)
         # One call both limits and converts them.
-        return np.asarray(values.take(steps if low == zero_point else steps - first, mode="clip"))
+        places = steps if low == zero_point else steps - first
+        return np.asarray(values.take(places, mode="clip"))
 
     return store
 

@@ -25,10 +25,22 @@ _SIGN_PLACE = np.array(63, np.int64)
 
 def round_half_away(x: ArrayLike) -> NDArray[Any]:
     """C's `round`: to the nearest whole number, ties away from zero, in the same float type."""
-    values = np.asarray(x)
-    result = np.asarray(values.clip(*_almost_halves(values.dtype)))
-    result += values
+    result = _nudged(np.asarray(x))
     np.trunc(result, result)
+    return result
+
+
+def nearest_integers(x: NDArray[Any]) -> Integers:
+    """`round_half_away`, for floats that fit."""
+    return _nudged(x).astype(np.int64)
+
+
+def _nudged(x: NDArray[Any]) -> NDArray[Any]:
+    """Half a step further from zero."""
+    low, high = _almost_halves(x.dtype)
+    # `clip` is the faster loop, but is slower to call.
+    result = np.asarray(x.clip(low, high) if x.size > 256 else np.copysign(high, x))
+    result += x
     return result
 
 

@@ -28,6 +28,8 @@ _MOST_RESULTS, _LEAST_DEPTH = 1200, 32
 _COLUMN_GROUP, _LEAST_ROWS = 4, 24
 # So many rows repay turning the weights around.
 _ROWS_WORTH_TURNING = 128
+# For so few multiply-adds, what counts is that `dot` is quicker to call.
+_TINY = 1 << 15
 
 
 class Method(NamedTuple):
@@ -38,13 +40,14 @@ class Method(NamedTuple):
 
 
 def method_for(rows: int, depth: int, width: int) -> Method:
-    """For about so many rows on the left, and weights whose columns are contiguous."""
-    if rows > 1 and depth * width:
-        if rows >= _ROWS_WORTH_TURNING and (tile := _TILE // (depth * width)) >= _LEAST_ROWS:
-            return Method(np.matmul if rows <= tile else _by_rows(tile), "C")
-        tile = min(_MOST_RESULTS, _TILE // depth) // rows // _COLUMN_GROUP * _COLUMN_GROUP
-        if 0 < tile < width and depth >= _LEAST_DEPTH:
-            return Method(_by_columns(tile))
+    """For a matrix of about so many rows on the left, and weights with contiguous columns."""
+    if rows * depth * width <= _TINY:
+        return Method(np.ndarray.dot)
+    if rows >= _ROWS_WORTH_TURNING and (tile := _TILE // (depth * width)) >= _LEAST_ROWS:
+        return Method(np.matmul if rows <= tile else _by_rows(tile), "C")
+    tile = min(_MOST_RESULTS, _TILE // depth) // rows // _COLUMN_GROUP * _COLUMN_GROUP
+    if rows > 1 and 0 < tile < width and depth >= _LEAST_DEPTH:
+        return Method(_by_columns(tile))
     return Method(np.matmul)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from chef.arrays import Array, Shape
+from chef.arrays import Array, DType, Shape
 from chef.kernels.bands import pixels_a_run
 from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.weighted.matrices import (
@@ -31,11 +31,9 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
     """For NHWC inputs, and weights of the shape [channels, height, width, depth of a group]."""
     geometry, live_taps = _without_idle_taps(geometry)
     _, rows, columns, channels = geometry
+    is_pointwise = rows.filter == columns.filter == rows.stride == columns.stride == 1
     # Then a block is its own list of patches.
-    is_plain = groups == 1 and (
-        rows.filter == columns.filter == rows.stride == columns.stride == 1
-        or rows.outputs == columns.outputs == rows.dilation == columns.dilation == 1
-    )
+    is_plain = groups == 1 and (is_pointwise or _has_one_window(geometry))
 
     def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         weights = weights[live_taps]
@@ -83,9 +81,15 @@ def depthwise_convolution(geometry: Geometry) -> Contraction:
         if repeats > 1:
             taps = taps[:, :, None].repeat(repeats, 2).reshape(rows.filter, columns.filter, -1)
 
+        # Streaming networks have one window at a time, and then einsum is slow to start.
+        is_single = geometry.planes == 1 and _has_one_window(geometry)
+        ones = np.ones(rows.filter * columns.filter, dtype) if is_single else None
+
         def results(block: Array, height: int) -> Array:
             if block.shape[3] != channels:
                 block = block.repeat(channels // block.shape[3], axis=3)
+            if ones is not None:
+                return finish(ones.dot((block[0] * taps).reshape(-1, channels)))
             image, row, column, item = block.strides
             tap, step = column * columns.dilation, column * columns.stride * repeats
             if columns.stride > 1 and repeats > 1:
@@ -173,6 +177,11 @@ def _plane_by_plane(
     return Contraction(bind, (0, *(axis + 1 for axis in filter_axes[1:])), planar.repeats)
 
 
+def _has_one_window(geometry: Geometry) -> bool:
+    _, rows, columns, _ = geometry
+    return rows.outputs == columns.outputs == rows.dilation == columns.dilation == 1
+
+
 def _without_idle_taps(geometry: Geometry) -> tuple[Geometry, tuple[slice, ...]]:
     """A wide dilation would otherwise make the padded input far larger than the input."""
     planes, rows, columns, channels = geometry
@@ -255,5 +264,10 @@ def _reach(window: Window, first: int, count: int) -> tuple[int, slice, slice]:
 
 def _gathered(block: Array, shape: Shape, strides: tuple[int, ...], run: int) -> Array:
     """A copy of `run` adjacent values from each place. NumPy moves them faster as one item."""
-    runs = np.ndarray(shape, (np.void, run * block.itemsize), block, 0, strides)
-    return runs.copy()[..., None].view(block.dtype)
+    runs = np.ndarray(shape, _item_of(run * block.itemsize), block, 0, strides)
+    return np.ndarray((*shape, run), block.dtype, runs.copy())
+
+
+@functools.lru_cache(256)
+def _item_of(size: int) -> DType:
+    return np.dtype((np.void, size))

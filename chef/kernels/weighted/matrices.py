@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chef.arrays import Array
-from chef.kernels.weighted.blas import Multiply, method_for
+from chef.kernels.weighted.blas import Method, Multiply, method_for
 
 Layer = Callable[[Array], Array]
 
@@ -73,7 +73,7 @@ class Contraction(NamedTuple):
     repeats: int = 1
 
 
-def matrix_product(*, transposed: bool, recurrent: bool = False, rows: int = 1) -> Contraction:
+def matrix_product(*, transposed: bool, recurrent: bool = False, rows: int = 0) -> Contraction:
     """`x @ weights`, with broadcasting. Transposed weights have a row for each output.
 
     `recurrent` ones are used many times a run. `rows` promises that `x` is a matrix of so many.
@@ -88,14 +88,14 @@ def matrix_product(*, transposed: bool, recurrent: bool = False, rows: int = 1) 
     return Contraction(bind, (-1 if transposed else -2,))
 
 
-def times(right: Array, reading: Reading, rows: int = 1, *, kept: bool = False) -> Layer:
+def times(right: Array, reading: Reading, rows: int = 0, *, kept: bool = False) -> Layer:
     """`left @ right`, contiguous, for floats on the left and stored weights on the right.
 
     `rows` is as for `matrix_product`.
     """
     depth, width = right.shape[-2:]
     parts = -(-depth // reading.terms) or 1
-    multiply, order = method_for(rows, -(-depth // parts), width)
+    multiply, order = method_for(rows, -(-depth // parts), width) if rows else Method(np.matmul)
     if parts > 1:
         multiply = _in_parts(multiply, depth, parts)
     centred = centring(reading.dtype, reading.weights_zero)

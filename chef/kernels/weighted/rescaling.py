@@ -6,13 +6,14 @@ near a tie, so of many sums only those few go through the runtime's own integer 
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from chef.arrays import Array
+from chef.arrays import Array, Shape
 from chef.kernels.bands import in_runs
 from chef.kernels.numerics import fixed_point
 from chef.kernels.numerics.activation import storer
@@ -36,6 +37,9 @@ _NEARLY_ONE = 1 - 2**-8
 _FEW_SUMS = 1 << 11
 # While no bias is worth more steps than this, one margin of error serves all channels.
 _USUAL_OFFSET = 1 << 11
+
+_Columns = tuple[Array, Callable[[Array], Array]]
+"""For some sums: their biases, and what takes their totals to steps as the runtime does."""
 
 
 class Requantization(NamedTuple):
@@ -71,28 +75,27 @@ def requantizer(
     biases, channels = table[0], table.shape[1]
     store = storer(requantization.zero_point, requantization.bounds, requantization.dtype)
     estimate: Callable[[Array], tuple[Array, Array]] | None = None
-    few: tuple[int, Sequence[Array]] = -1, ()
-
-    def exact(sums: Array, numbers: Sequence[Array]) -> Array:
-        totals = sums.astype(np.int64)
-        totals += numbers[0]
-        return store(_scaled(totals, numbers))
+    # While few sums come, in one shape, the table is kept spread to that shape.
+    few_shape: Shape | None = None
+    few: _Columns
 
     def finish(sums: Array) -> Array:
-        nonlocal estimate, few
-        if sums.size <= _FEW_SUMS:
-            if few[0] != sums.size:
-                columns = table[:, None].repeat(sums.size // channels, 1)
-                few = sums.size, [*columns.reshape(len(table), -1)]
-            return exact(sums.ravel(), few[1]).reshape(sums.shape)
-        estimate = estimate or _estimator(requantization, table, repeats)
-        stored, unsure = estimate(sums)
-        if unsure.size:
-            stored[unsure] = exact(sums.take(unsure), table.take(unsure % channels, 1))
-        return stored.reshape(sums.shape)
+        nonlocal estimate, few_shape, few
+        if sums.shape != few_shape:
+            if sums.size > _FEW_SUMS:
+                estimate = estimate or _estimator(requantization, table, repeats)
+                stored, unsure = estimate(sums)
+                if unsure.size:
+                    columns = _columns(table.take(unsure % channels, 1))
+                    stored[unsure] = store(_steps(sums.take(unsure), *columns))
+                return stored.reshape(sums.shape)
+            spread = table[:, None].repeat(sums.size // channels, 1)
+            few_shape, few = sums.shape, _columns(spread.reshape(len(table), *sums.shape))
+        return store(_steps(sums, *few))
 
     largest_sum += max(biases.item(biases.argmax()), -biases.item(biases.argmin()))
-    if largest_sum <= _safe_sums(requantization, reals.item(reals.argmax())):
+    steepest = reals.item(reals.argmax())
+    if largest_sum * max(2 * steepest, _least_growth(requantization)) <= _LARGEST_RESULT:
         return finish
     return _minding_overflows(finish, requantization, table)
 
@@ -122,11 +125,17 @@ def _rescaler(requantization: Requantization) -> Rescaler:
     return rescale
 
 
-def _scaled(totals: Array, numbers: Sequence[Array]) -> Array:
-    """The runtime's arithmetic. `numbers` are the table's columns for these totals."""
-    if len(numbers) > 2:
-        return Rescaler(*numbers[1:])(totals)
-    return fixed_point.round_half_away(totals * numbers[1].view(np.float64))
+def _columns(table: Array) -> _Columns:
+    if len(table) > 2:
+        return table[0], Rescaler(*table[1:]).__call__
+    reals = table[1].view(np.float64)
+    return table[0], lambda totals: fixed_point.nearest_integers(totals.astype(np.float64) * reals)
+
+
+def _steps(sums: Array, biases: Array, rescale: Callable[[Array], Array]) -> Array:
+    totals = sums.astype(np.int64)
+    totals += biases
+    return rescale(totals)
 
 
 def _estimator(
@@ -137,18 +146,16 @@ def _estimator(
     real, error = (np.float32, 2**-22) if dtype.itemsize == 1 else (np.float64, 2**-50)
     gains, nudges, swings = _as_floats(table)
     offsets = table[0] * gains
-    sizes = np.abs(offsets)
-    largest = sizes.item(sizes.argmax())
+    largest = max(offsets.item(offsets.argmax()), -offsets.item(offsets.argmin()))
     # Five roundings spoil an estimate: of the sum, gain, product, offset and total.
     reach = abs(zero_point) + max(-low, high) + 2
-    doubt = ((largest if largest <= _USUAL_OFFSET else sizes) + reach) * error
+    doubt = ((largest if largest <= _USUAL_OFFSET else np.abs(offsets)) + reach) * error
     offsets += nudges
     offsets += zero_point + doubt
-    gain, offset, band = (
-        in_runs(row.astype(real), repeats) if np.size(row) > 1 else np.array(row, real).reshape(())
-        for row in (gains, offsets, 2 * doubt - swings)
-    )
-    lowest, highest = np.array(low + _NEARLY_ONE, real), np.array(high + _NEARLY_ONE, real)
+    gain, offset, band = [
+        _laid_out(row, real, repeats) for row in (gains, offsets, 2 * doubt - swings)
+    ]
+    lowest, highest = _limits(low, high, real)
     run = (-1, gain.size) if gain.ndim else (-1,)
 
     def estimate(sums: Array) -> tuple[Array, Array]:
@@ -163,12 +170,23 @@ def _estimator(
     return estimate
 
 
+def _laid_out(numbers: Any, real: Any, repeats: int) -> Array:
+    """One number for all, or one for each channel in a run."""
+    row = np.array(numbers, real)
+    return in_runs(row, repeats) if row.size > 1 else row.reshape(())
+
+
+@functools.lru_cache(256)
+def _limits(low: int, high: int, real: Any) -> tuple[Array, Array]:
+    return np.array(low + _NEARLY_ONE, real), np.array(high + _NEARLY_ONE, real)
+
+
 def _as_floats(table: Array) -> tuple[Array, Any, Any]:
     """The factor, what is added before rounding down, and what more is added below zero."""
     if len(table) == 2:
         return np.minimum(table[1].view(np.float64), _LARGEST_GAIN), 0.5, 0
-    rescale = Rescaler(*table[1:].astype(np.float64))
-    unit = np.exp2(-rescale.right)
+    rescale = Rescaler(*table[1:])
+    unit = np.exp2(rescale.right * -1.0)
     gains = rescale.factor * unit
     if rescale.left is not None:
         gains *= np.exp2(rescale.left)
@@ -176,17 +194,16 @@ def _as_floats(table: Array) -> tuple[Array, Any, Any]:
     return np.minimum(gains, _LARGEST_GAIN), rescale.half * unit, swings
 
 
-def _safe_sums(requantization: Requantization, reals: Any) -> Any:
-    """Up to these, nothing overflows. A shift to the left is by less than twice the multiplier."""
-    least = _LARGEST_RESULT / _LARGEST_SUM[requantization.sum_bits]
-    return _LARGEST_RESULT / np.maximum(2 * reals, least)
+def _least_growth(requantization: Requantization) -> float:
+    """A shift to the left is by less than twice the multiplier. This is for the sum's register."""
+    return _LARGEST_RESULT / _LARGEST_SUM[requantization.sum_bits]
 
 
 def _minding_overflows(finish: Finish, requantization: Requantization, table: Array) -> Finish:
     """`finish`, but sums that may overflow get what the runtime's registers make of them."""
     biases, channels = table[0].astype(np.float64), table.shape[1]
     reals = np.resize(requantization.multipliers, channels)
-    safe = _safe_sums(requantization, reals)
+    safe = _LARGEST_RESULT / np.maximum(2 * reals, _least_growth(requantization))
 
     def minding(sums: Array) -> Array:
         stored, totals = finish(sums), sums.reshape(-1, channels) + biases
@@ -204,10 +221,11 @@ def _minding_overflows(finish: Finish, requantization: Requantization, table: Ar
 
 def _in_registers(requantization: Requantization, sums: Array, numbers: Array) -> Array:
     register = np.int32 if requantization.sum_bits == 32 else np.int64
-    scaled = _scaled((sums.astype(np.int64) + numbers[0]).astype(register), [*numbers])
-    if scaled.dtype.kind == "f":
+    biases, rescale = _columns(numbers)
+    scaled = _steps(sums, biases, lambda totals: rescale(totals.astype(register)))
+    if requantization.rounding == "float":
         # So x86 converts what does not fit.
-        scaled[np.abs(scaled) > INT32_MAX] = INT32_MIN
+        scaled[scaled != scaled.astype(np.int32)] = INT32_MIN
     if guard_bits := requantization.guard_bits:
         scaled = (scaled << guard_bits).astype(np.int32) >> guard_bits
     moved = scaled.astype(np.int32) + np.array(requantization.zero_point, np.int32)

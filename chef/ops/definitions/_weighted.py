@@ -10,6 +10,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
+from chef.kernels.halves import narrowed, widened
 from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
 from chef.kernels.numerics.fixed_point import quantize_multipliers
 from chef.kernels.weighted import layers
@@ -140,7 +141,7 @@ def when_constant(
     def built(arguments: Sequence[Any]) -> Built:
         if kept:
             return kept[0]
-        result = build(*(arguments[p] if p < len(arguments) else None for p in positions))
+        result = build(*[arguments[p] if p < len(arguments) else None for p in positions])
         if constant:
             kept.append(result)
         return result
@@ -171,10 +172,10 @@ def weighted_kernel(parts: Parts, scheme: Scheme, contraction: Contraction) -> C
 def layer_kernel(parts: Parts, build: Builder) -> Callable[..., Array]:
     """Float16 is computed in float32, and rounded once."""
     main, weights, bias, _ = parts.layout
-    layer = when_constant(parts.node, (weights, bias), build)
+    built = when_constant(parts.node, (weights, bias), build)
     if parts.x.type == "FLOAT16":
-        return lambda *values: layer(values)(values[main].astype(np.float32)).astype(np.float16)
-    return lambda *values: layer(values)(values[main])
+        return lambda *values: narrowed(built(values)(widened(values[main])), dtype(parts.x))
+    return lambda *values: built(values)(values[main])
 
 
 def _float_builder(parts: Parts, scheme: Scheme, contraction: Contraction) -> Builder:
@@ -195,7 +196,7 @@ def _float_builder(parts: Parts, scheme: Scheme, contraction: Contraction) -> Bu
         )
 
     if spec.type in FLOATS:
-        return in_floats(lambda weights: weights.astype(np.float32, copy=False))
+        return in_floats(widened)
     if is_blockwise(spec):
         blocks = blocks_of(spec, parts.node.graph, "weight tensor")
         if parts.node.arithmetic.is_format:

@@ -11,6 +11,7 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.bands import in_bands
+from chef.kernels.halves import widened
 from chef.kernels.numerics.fixed_point import (
     INT32_MIN,
     quantize_multiplier,
@@ -173,7 +174,7 @@ def _infer_dequantize(node: Node) -> list[Spec]:
 def _prepare_dequantize(node: Node) -> Kernel:
     x = node.input(0)
     if is_float(x.type):
-        return lambda values: values.astype(np.float32)
+        return widened
     if is_blockwise(x):
         return blocks_of(x, node.graph, "input").real
     scales, zero_points = channel_codings(x, "input")
