@@ -19,10 +19,7 @@ def hann_window(length: int) -> Array:
 def power_spectrogram(samples: Array, window: Array, stride: int) -> Array:
     """From samples by channels to channels by frames by frequencies."""
     frames = sliding_window_view(samples.T, len(window), 1)[:, ::stride]
-    # NumPy transforms several lines at once only if it need not pad them itself.
-    padded = np.zeros((*frames.shape[:2], transform_length(len(window))))
-    np.multiply(frames, window, padded[..., : len(window)])
-    spectra = np.fft.rfft(padded)
+    spectra = np.fft.rfft(frames * window, transform_length(len(window)))
     return np.asarray(spectra.real**2 + spectra.imag**2, np.float32)
 
 

@@ -1,7 +1,7 @@
 """Choosing among overlapping boxes. A box is two opposite corners: y, x, y, x."""
 
 import collections
-import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -91,8 +91,9 @@ def suppress(boxes: Boxes, scores: Array, limits: Limits, each: int | None = Non
 class _Queue:
     """GNU C++'s priority queue of entries that begin with a score, since it decides among ties."""
 
-    def __init__(self) -> None:
-        self.entries: list[tuple[float, int, int]] = []
+    def __init__(self, count: int) -> None:
+        """Its places start out with entries that lose to any other."""
+        self.entries: list[tuple[float, int, int]] = [(-math.inf, -1, 0)] * count
 
     def push(self, entry: tuple[float, int, int], hole: int | None = None) -> None:
         entries = self.entries
@@ -123,38 +124,31 @@ def suppress_in_turn(
     the queue, so one that does not suppress itself, having no area, is chosen again.
     """
     candidates = np.flatnonzero(scores >= limits.score)
-    limits, found = limits._replace(boxes=min(limits.boxes, len(candidates))), None
-    # Where filling the queue would be most of the work, the best boxes are tried alone first.
-    if len(candidates) > 12 * (likely := _RIVALS_A_BOX * (limits.boxes + 1)):
-        cut = np.partition(scores[candidates], -likely)[-likely]
-        found = _in_turn(boxes, scores, np.flatnonzero(scores > cut), limits, sigma, float(cut))
-    found = found or _in_turn(boxes, scores, candidates, limits, sigma)
-    assert found is not None
-    return found
+    limits = limits._replace(boxes=min(limits.boxes, len(candidates)))
+    scores, likely = scores[candidates], _RIVALS_A_BOX * (limits.boxes + 1)
+    while True:
+        cut = np.partition(scores, -likely).item(-likely) if 4 * likely < len(scores) else -math.inf
+        (best,) = (scores > cut).nonzero()
+        queue, rivals = _Queue(len(scores)), measured(boxes.take(candidates[best], 0))
+        # How the lesser boxes lie among each other does not move these, so they are left out.
+        for number, (score, place) in enumerate(zip(scores[best].tolist(), best.tolist())):
+            queue.push((score, number, 0), place)
+        if found := _in_turn(queue, rivals, limits, sigma, cut):
+            return candidates[best[found[0]]], np.array(found[1], np.float32)
+        likely *= 8
 
 
 def _in_turn(
-    boxes: Array,
-    scores: Array,
-    candidates: Array,
-    limits: Limits,
-    sigma: float,
-    cut: float | None = None,
-) -> tuple[Array, Array] | None:
-    """With a `cut`, boxes up to that score are missing, and there is no result if they matter.
-
-    They do if their turn comes, or at a tie, which the whole queue's arrangement decides.
-    """
-    queue, rivals = _Queue(), measured(boxes.take(candidates, 0))
-    for entry in zip(scores[candidates].tolist(), itertools.count(), itertools.repeat(0)):
-        queue.push(entry)
+    queue: _Queue, rivals: Array, limits: Limits, sigma: float, cut: float
+) -> tuple[list[int], list[float]] | None:
+    """None if the turn comes to scores up to `cut`, which the queue lacks."""
     chosen: list[int] = []
     chosen_scores = []
     winners, gain = np.empty((5, limits.boxes), np.float32), np.float32(sigma and -0.5 / sigma)
     while queue.entries and len(chosen) < limits.boxes:
         # The box has met the chosen ones before `met` already.
         before, number, met = queue.pop()
-        if cut is not None and (before <= cut or (queue.entries and queue.entries[0][0] == before)):
+        if before <= cut:
             return None
         overlap = overlaps(rivals[:, number, None], winners[:, met : len(chosen)])[0, ::-1]
         worst, score = overlap.max(initial=-np.inf).item(), before
@@ -170,9 +164,7 @@ def _in_turn(
             winners[:, len(chosen)] = rivals[:, number]
             chosen.append(number)
             chosen_scores.append(score)
-    if cut is not None and len(chosen) < limits.boxes:
-        return None
-    return candidates.take(np.array(chosen, np.intp)), np.array(chosen_scores, np.float32)
+    return chosen, chosen_scores
 
 
 def is_plain_choice(boxes: Array, scores: Array, chosen: Array, limits: Limits) -> bool:

@@ -172,14 +172,15 @@ def l2_normalize_8_bit(x: Array, zero_point: int, single_rounding: bool) -> Arra
     multiplier, shift = fixed_functions.inverse_sqrt(total.astype(np.int64))
     if x.dtype == np.uint8:
         centred <<= 7
-        rescale, middle = rescaler(multiplier, shift), 128
+        rescale = rescaler(multiplier, shift)
     else:
-        rescale, middle = rescaler(multiplier, shift + 7, single_rounding=single_rounding), 0
-
-    def steps(band: Array) -> Array:
-        return np.asarray(rescale(band).clip(-128, 127) + middle, x.dtype)
-
-    return in_bands(steps, x.shape, x.dtype, max(x.shape[1], 1 << 14))(centred)
+        rescale = rescaler(multiplier, shift + 7, single_rounding=single_rounding)
+    if rescale.left is not None:  # no value is large enough for that shift to overflow
+        rescale = rescale._replace(factor=rescale.factor << rescale.left, left=None)
+    band = max(x.shape[1], 1 << 14)
+    steps = in_bands(rescale.__call__, x.shape, np.dtype(np.int16), band)(centred)
+    steps.clip(-128, 127, steps)
+    return np.asarray(steps + 128 * (x.dtype == np.uint8), x.dtype)
 
 
 def local_response_normalize(

@@ -79,9 +79,18 @@ def nearest_neighbour(rows: Sampling, columns: Sampling) -> Callable[[Array], Ar
 
 
 def bilinear(
-    rows: Sampling, columns: Sampling, shape: Shape, dtype: DType, single_rounding: bool = False
+    rows: Sampling,
+    columns: Sampling,
+    shape: Shape,
+    dtype: DType,
+    *,
+    single_rounding: bool = False,
+    repeatable: bool = False,
 ) -> Callable[[Array], Array]:
-    """For an output of `shape`. Signed integers have weights of ten bits; uint8 has float32."""
+    """For an output of `shape`. Signed integers have weights of ten bits; uint8 has float32.
+
+    `repeatable` floats have the same last bits on every processor, so they keep away from BLAS.
+    """
     if rows.size == columns.size == 1 and dtype.kind != "f":
         return nearest_neighbour(rows, columns)
     (batch, height, width, channels), fixed_point = shape, dtype.kind == "i"
@@ -92,7 +101,8 @@ def bilinear(
     by_corners = dtype.kind == "u" and any((n.weights * 128 % 1).any() for n in (down, across))
     # Columns are the dearer to mix, so that is done where there are fewer rows.
     columns_first = height > rows.size and not by_corners
-    rows_first = not (columns_first or by_corners) and columns.size <= 4 * width
+    rows_first = not (columns_first or by_corners or repeatable) and columns.size <= 4 * width
+    mix_rows = _sum_of_rows if fixed_point or repeatable else _product_with_rows
     step = max(_BAND // (batch * width * channels), 1)
     bands = [_Band.of(down, slice(top, top + step)) for top in range(0, height, step)]
     # Repeating the weights gives NumPy whole rows to multiply, however few the channels.
@@ -104,16 +114,15 @@ def bilinear(
 
     def corners(lines: Array, mix: _Neighbours) -> Iterator[Array]:
         for column, sideways in sides:
-            side = lines.take(column, 2).astype(wide)
-            for row, weights in zip(mix.places.T, mix.weights.T):
-                yield _scaled(_scaled(side.take(row, 1), weights[:, None, None]), sideways)
+            for term in _weighted_rows(lines.take(column, 2).astype(wide), mix):
+                yield _scaled(term, sideways)
 
     def interpolate(lines: Array, mix: _Neighbours, out: Array | None) -> Array:
         if by_corners:
             return functools.reduce(operator.iadd, corners(lines, mix))
         if rows_first:
-            return mix_columns(_mix_rows(lines, mix), out)
-        return _mix_rows(lines if columns_first else mix_columns(lines), mix, out)
+            return mix_columns(mix_rows(lines, mix, None), out)
+        return mix_rows(lines if columns_first else mix_columns(lines), mix, out)
 
     def kernel(x: Array) -> Array:
         result = np.empty(shape, dtype)
@@ -151,15 +160,22 @@ class _Band(NamedTuple):
         return cls(outputs, slice(first, stop), _Neighbours(places - first, weights))
 
 
-def _mix_rows(image: Array, mix: _Neighbours, out: Array | None = None) -> Array:
-    """Both products and their sum take one pass."""
-    batch, count, wide = len(image), len(mix.places), mix.weights.dtype
-    pairs = image.take(mix.places, 1).reshape(batch, count, 2, -1).astype(wide, copy=False)
-    out = np.empty((batch, count, *image.shape[2:]), wide) if out is None else out
-    if wide.kind == "f":
-        np.matmul(mix.weights[:, None], pairs, out.reshape(batch, count, 1, -1))
-    else:
-        np.einsum("hk,bhkn->bhn", mix.weights, pairs, out=out.reshape(batch, count, -1))
+def _weighted_rows(image: Array, mix: _Neighbours) -> Iterator[Array]:
+    for rows, weights in zip(mix.places.T, mix.weights.T):
+        yield _scaled(image.take(rows, 1), weights[:, None, None])
+
+
+def _sum_of_rows(image: Array, mix: _Neighbours, out: Array | None) -> Array:
+    upper, lower = _weighted_rows(image, mix)
+    return np.add(upper, lower, upper if out is None else out)
+
+
+def _product_with_rows(image: Array, mix: _Neighbours, out: Array | None) -> Array:
+    """BLAS takes one pass for both products and their sum."""
+    batch, count = len(image), len(mix.places)
+    pairs = image.take(mix.places, 1).reshape(batch, count, 2, -1).astype(np.float32, copy=False)
+    out = np.empty((batch, count, *image.shape[2:]), np.float32) if out is None else out
+    np.matmul(mix.weights[:, None], pairs, out.reshape(batch, count, 1, -1))
     return out
 
 

@@ -23,6 +23,8 @@ _MANY_SUMS = 80
 def first_extreme(x: Array, axis: int, largest: bool) -> Array:
     """Where the first largest or smallest value lies. NaN counts only if there is nothing else."""
     length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
+    if length == 1:
+        return np.zeros(x.size, np.uint8)
     blocks, is_long = x.reshape(-1, length, inner), length * x.itemsize >= _LONG_ROW_BYTES
     if x.nbytes > 2 * _BAND and len(blocks) > 1 and not is_long:
         step = max(_BAND // blocks[0].nbytes, 1)

@@ -74,7 +74,7 @@ def test_suppression_with_ties_and_flat_boxes(sigma):
         assert_agrees("NON_MAX_SUPPRESSION_V5", inputs, ["INT32", "FLOAT32", "INT32"], rtol=1e-6)
 
 
-@pytest.mark.parametrize("levels", [20, 20_000, 1 << 20])
+@pytest.mark.parametrize("levels", [20, 1000, 1 << 20])
 def test_soft_suppression_among_many_boxes(levels):
     for rng in trials(6):
         boxes, scores = rng.random((4000, 4)), rng.integers(levels, size=4000) / levels

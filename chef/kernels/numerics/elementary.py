@@ -131,6 +131,8 @@ def select(condition: Array, a: Array, b: Array) -> Array:
 
 def _select_rows(condition: Array, a: Array, b: Array) -> Array:
     """Rows are faster to look up by number than to choose value by value."""
+    if condition.size == 1 and a.shape == b.shape and a.ndim >= condition.ndim:
+        return a if condition.item() else b
     (width,) = max(a.shape[-1:], b.shape[-1:], (1,))
     if width == 1 or not a.size * b.size or max(a.size, b.size, condition.size) < _MANY_VALUES:
         return np.where(condition, a, b)

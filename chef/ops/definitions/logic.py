@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from chef.arrays import Array
 from chef.kernels.halves import ordered
 from chef.kernels.numerics import elementary
 from chef.kernels.numerics.quantized_elementwise import comparable
@@ -165,13 +164,7 @@ def _prepare_select(node: Node) -> Kernel:
     """A condition of lower rank chooses whole rows."""
     shape, rows = node.output().shape, node.input(0).shape
     rows += (1,) * (len(shape) - len(rows))
-
-    def kernel(condition: Array, a: Array, b: Array) -> Array:
-        if condition.size == 1:
-            return (a if condition.item() else b).reshape(shape)
-        return elementary.select(condition.reshape(rows), a, b).reshape(shape)
-
-    return kernel
+    return lambda condition, a, b: elementary.select(condition.reshape(rows), a, b).reshape(shape)
 
 
 def _select_version(node: Node) -> int:

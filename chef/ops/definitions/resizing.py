@@ -40,8 +40,16 @@ def _sampling(node: Node, axis: int) -> resize.Sampling:
 
 def _prepare_bilinear(node: Node) -> Kernel:
     rows, columns, output = _sampling(node, 1), _sampling(node, 2), node.output()
-    once = node.arithmetic.single_rounding
-    kernel = resize.bilinear(rows, columns, output.shape, dtype(output), once)
+    # Floats that stand in for another type are rounded to it, which would show their last bits.
+    declared = node.graph.tensors[node.operator.outputs[0]].type
+    kernel = resize.bilinear(
+        rows,
+        columns,
+        output.shape,
+        dtype(output),
+        single_rounding=node.arithmetic.single_rounding,
+        repeatable=declared != output.type,
+    )
     return lambda x, _size: kernel(x)
 
 
