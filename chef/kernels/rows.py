@@ -12,6 +12,7 @@ from chef.arrays import Array, Shape
 _NEAR_BYTES = 1 << 15
 # Longer rows repay a call each, and shorter ones are combined faster a column at a time.
 _LONG_ROW, _SHORT_ROW = 1024, 12
+# Layers may have so many rows, gaps included, for each that is given.
 _MOST_GAPS = 8
 
 Combine = Callable[[Array], Array]
@@ -69,6 +70,7 @@ def row_combiner(function: np.ufunc, start: Any, places: Array, shape: tuple[int
     """Combines row `n` of a matrix into row `places[n]` of a new one of `shape`.
 
     Each value begins as `start`, and meets its terms in their order, since float sums show it.
+    `ufunc.at` does just that, but is many times slower unless it gets a single column.
     """
     places = places.astype(np.intp, copy=False)
     count, width = shape
@@ -86,12 +88,22 @@ def row_combiner(function: np.ufunc, start: Any, places: Array, shape: tuple[int
             function.at(target, places, column)
         return result
 
+    def at_once(rows: Array) -> Array:
+        result = np.full(shape, start, rows.dtype)
+        result[places] = function(result[0, 0, ...], rows)
+        return result
+
     if width >= _LONG_ROW or len(places) <= 4:
         return by_row
-    layers = None if width < _SHORT_ROW else _layers(places, count)
-    if layers is None:
+    if width < _SHORT_ROW:
         return by_column
-    used, sources = layers
+    sizes = np.bincount(places)
+    (used,), depth = sizes.nonzero(), sizes.item(sizes.argmax())
+    if depth == 1:
+        return at_once
+    if depth * len(used) > _MOST_GAPS * len(places):
+        return by_column
+    sources = _layers(places, sizes.take(used), depth, count)
     (gaps,) = (sources.ravel() < 0).nonzero()
 
     def by_layer(rows: Array) -> Array:
@@ -107,19 +119,11 @@ def row_combiner(function: np.ufunc, start: Any, places: Array, shape: tuple[int
     return by_layer
 
 
-def _layers(places: Array, count: int) -> tuple[Array, Array] | None:
-    """The places that occur; and a row of their first rows, then of their second, with -1 for none.
-
-    None if that would be mostly gaps.
-    """
-    sizes = np.bincount(places, minlength=count)
-    (used,) = sizes.nonzero()
-    sizes = sizes.take(used)
-    if (depth := sizes.item(sizes.argmax())) * len(used) > _MOST_GAPS * len(places):
-        return None
+def _layers(places: Array, sizes: Array, depth: int, count: int) -> Array:
+    """For the places that occur: a row of their first rows, then of their second; -1 for none."""
     # NumPy sorts narrow numbers by their digits.
     order = places.astype(np.min_scalar_type(count)).argsort(kind="stable")
     ranks = np.arange(depth)[:, None]
-    sources = order.take(sizes.cumsum() - sizes + ranks, mode="clip")
+    sources: Array = order.take(sizes.cumsum() - sizes + ranks, mode="clip")
     sources[ranks >= sizes] = -1
-    return used, sources
+    return sources

@@ -65,9 +65,11 @@ def test_running_sums(rng, type):
 
 @SUMMED
 @pytest.mark.parametrize("width", [1, 3, 16, 1024])
-@pytest.mark.parametrize("skew", [1, 9])
+@pytest.mark.parametrize("skew", [1, 9, None])
 def test_rows_meet_in_their_order(rng, type, width, skew):
-    rows, places = random_values(rng, type, (120, width)), np.int32(rng.random(120) ** skew * 40)
+    """With no `skew`, the places are distinct."""
+    places = np.int32(rng.random(120) ** skew * 40 if skew else rng.permutation(40))
+    rows = random_values(rng, type, (len(places), width))
     for given in np.asarray, Const:
         assert_agrees("SCATTER_ND", [given(places[:, None]), rows, ints(44, width)], type)
         for name in "SUM", "PROD", "MAX":
