@@ -49,5 +49,10 @@ def test_sums_beside_every_tie_round_as_the_runtime_s_integers_do(rounding, type
             [expected(*pair, rounding) for pair in zip(row, reals.tolist())]
             for row in totals.tolist()
         ]
-        got = requantizer(rescaling, bias, 5)(sums)
-        np.testing.assert_array_equal(got, np.clip(np.add(wanted, zero_point), *bounds))
+        stored = np.clip(np.add(wanted, zero_point), *bounds)
+        for largest in (math.inf, abs(sums).max()):
+            finish = requantizer(rescaling, bias, 5, largest)
+            # Many sums are estimated first, and few are not.
+            for copies in (1, 40, 2):
+                got = finish(np.tile(sums, (copies, 1)))
+                np.testing.assert_array_equal(got, np.tile(stored, (copies, 1)))

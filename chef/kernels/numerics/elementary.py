@@ -14,7 +14,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.kernels.numerics.activation import clamper
-from chef.kernels.numerics.fixed_point import round_half_away
+from chef.kernels.numerics.fixed_point import INT32_MIN, round_half_away
 
 # Both GELUs are `x * logistic(x * p(x * x))`. These are the polynomials, lowest power first.
 # The first is fitted to the normal distribution, and comes within 1e-7 of it.
@@ -26,6 +26,7 @@ _CUBIC_LOGIT = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
 
 
 _THREE, _SIX = np.array(3, np.float32), np.array(6, np.float32)
+_BITS_OF_ONE = np.array(1, np.float32).view(np.uint32)
 _GATE = clamper(0, 6, _SIX.dtype)
 _MANY_VALUES = 1 << 14
 
@@ -69,7 +70,12 @@ def leaky_relu(x: Array, alpha: float) -> Array:
 
 
 def prelu(x: Array, alpha: Array) -> Array:
-    return select(x >= 0, x, np.asarray(x * alpha))
+    """The slopes are chosen as in `select`."""
+    bits = np.asarray((alpha.view(np.uint32) ^ _BITS_OF_ONE) * (x < 0))
+    bits ^= _BITS_OF_ONE
+    slopes = bits.view(np.float32)
+    slopes *= x
+    return slopes
 
 
 def hard_swish(x: Array) -> Array:
@@ -110,7 +116,10 @@ def _odd_polynomial(x: Array, coefficients: Sequence[float]) -> Array:
 
 def round_to_even(x: Array) -> Array:
     """The runtimes round a small negative number to +0."""
-    return select(x == 0, x, np.asarray(np.rint(x) + np.float32(0)))
+    whole = np.asarray(np.rint(x))
+    whole += np.float32(0)
+    # Of all floats, -0 is the lowest integer.
+    return select(x == 0, x, whole) if x.view(np.int32).min() == INT32_MIN else whole
 
 
 def complex_product(a: Array, b: Array) -> Array:

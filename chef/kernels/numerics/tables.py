@@ -1,13 +1,12 @@
 """Lookup tables: every result of a function of narrow integers, and LiteRT's coarser tables."""
 
-import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chef.arrays import Array
+from chef.arrays import Array, DType
 from chef.kernels.numerics.fixed_point import Integers, round_half_away
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 
@@ -44,10 +43,30 @@ def tabulated(
     def kernel(*arrays: Array) -> Array:
         nonlocal current, debt
         if debt > 0 and (debt := debt - size - _VALUES_A_RUN) <= 0:
-            # If some values have no result, only a run can tell whether it meets them.
-            with contextlib.suppress(UndefinedResultError):
+            try:
                 current = _table(function, dtypes)
+            except UndefinedResultError:
+                # Some values have no result, and only a run can tell whether it meets them.
+                if entries == 256:
+                    current = _table_of_values_met(function, dtypes[0])
         return current(*arrays)
+
+    return kernel
+
+
+def _table_of_values_met(function: Callable[[Array], Array], dtype: DType) -> Callable[..., Array]:
+    low, high, lookup = 256, -256, function
+
+    def kernel(x: Array) -> Array:
+        nonlocal low, high, lookup
+        bounds = min(low, int(x.min())), max(high, int(x.max()))
+        if bounds != (low, high):
+            try:
+                lookup = _table(lambda values: function(values.clip(*bounds)), [dtype])
+            except UndefinedResultError:
+                return function(x)
+            low, high = bounds
+        return lookup(x)
 
     return kernel
 

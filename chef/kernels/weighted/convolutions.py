@@ -1,14 +1,13 @@
 """Convolutions of every kind, as sums of floats."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from chef.arrays import Array, DType, Shape
 from chef.kernels.bands import pixels_a_run
 from chef.kernels.geometry.windows import Geometry, Window
+from chef.kernels.weighted.image_blocks import image_blocks
 from chef.kernels.weighted.matrices import (
     Contraction,
     Finish,
@@ -23,7 +22,6 @@ _BLOCK_SUMS = 1 << 18
 # With fewer rows than this, BLAS spends its time on repacking the weights.
 _LEAST_PIXELS = 192
 _MOST_PATCH_VALUES = 1 << 22
-_ALL = slice(None)
 
 
 @functools.lru_cache(256)
@@ -39,9 +37,10 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
         weights = weights[live_taps]
         depth, taps = weights.shape[3], weights.size // channels
         pixels = max(_BLOCK_SUMS // channels, _LEAST_PIXELS)
-        images, height = _block_size(geometry, min(pixels, _MOST_PATCH_VALUES // (taps * groups)))
+        pixels = min(pixels, _MOST_PATCH_VALUES // (taps * groups))
+        blocks = image_blocks(geometry, pixels, reading.dtype, reading.input_zero)
         if groups == 1:
-            patch_count = images * height * columns.outputs
+            patch_count = blocks.images * blocks.height * columns.outputs
             multiply = times(weights.reshape(channels, taps).T, reading, patch_count)
         else:
             multiply = times(weights.reshape(groups, -1, taps).swapaxes(1, 2), reading)
@@ -63,7 +62,7 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
             by_group = multiply(patches.reshape(groups, -1, taps))
             return finish(np.ascontiguousarray(by_group.swapaxes(0, 1)))
 
-        return _in_blocks(geometry, images, height, reading.dtype, reading.input_zero, results)
+        return blocks.layer(results)
 
     return Contraction(bind, (1, 2, 3), pixels_a_run(columns.outputs, channels))
 
@@ -74,15 +73,14 @@ def depthwise_convolution(geometry: Geometry) -> Contraction:
     geometry, live_taps = _without_idle_taps(geometry)
     _, rows, columns, channels = geometry
     repeats = pixels_a_run(columns.outputs, channels)
+    # Streaming networks have one window at a time, and then einsum is slow to start.
+    is_single = geometry.planes == 1 and _has_one_window(geometry)
 
     def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         dtype = reading.sum_type(weights.size // channels)
         taps = centring(dtype, reading.weights_zero)(weights[live_taps][0])
         if repeats > 1:
             taps = taps[:, :, None].repeat(repeats, 2).reshape(rows.filter, columns.filter, -1)
-
-        # Streaming networks have one window at a time, and then einsum is slow to start.
-        is_single = geometry.planes == 1 and _has_one_window(geometry)
         ones = np.ones(rows.filter * columns.filter, dtype) if is_single else None
 
         def results(block: Array, height: int) -> Array:
@@ -106,8 +104,8 @@ def depthwise_convolution(geometry: Geometry) -> Contraction:
             )
             return finish(np.ascontiguousarray(np.einsum("nhwijc,ijc->nhwc", patches, taps)))
 
-        images, height = _block_size(geometry, _BLOCK_SUMS // channels)
-        return _in_blocks(geometry, images, height, dtype, reading.input_zero, results)
+        pixels = _BLOCK_SUMS // channels
+        return image_blocks(geometry, pixels, dtype, reading.input_zero).layer(results)
 
     return Contraction(bind, (0, 1, 2), repeats)
 
@@ -186,80 +184,7 @@ def _without_idle_taps(geometry: Geometry) -> tuple[Geometry, tuple[slice, ...]]
     """A wide dilation would otherwise make the padded input far larger than the input."""
     planes, rows, columns, channels = geometry
     (rows, down), (columns, across) = rows.without_idle_taps(), columns.without_idle_taps()
-    return Geometry(planes, rows, columns, channels), (_ALL, down, across)
-
-
-def _block_size(geometry: Geometry, pixels: int) -> tuple[int, int]:
-    """The images and rows that make about so many outputs: some rows, or some small images."""
-    planes, rows, columns, _ = geometry
-    blocks_per_image = -(-rows.outputs // max(1, pixels // columns.outputs))
-    images = max(1, pixels // (rows.outputs * columns.outputs))
-    return min(images, planes), -(-rows.outputs // blocks_per_image)
-
-
-def _in_blocks(
-    geometry: Geometry,
-    images: int,
-    height: int,
-    dtype: Any,
-    zero_point: int,
-    results: Callable[[Array, int], Array],
-) -> Layer:
-    """`results` gets a padded block of the input, and the number of output rows that it is for."""
-    _, rows, columns, channels = geometry
-    shape = (-1, rows.outputs, columns.outputs, channels)
-    bands = [
-        (top, count, _band(rows, columns, top, count, dtype, zero_point))
-        for top in range(0, rows.outputs, height)
-        for count in [min(height, rows.outputs - top)]
-    ]
-    _, _, only_band = bands[0]
-
-    def layer(x: Array) -> Array:
-        if len(bands) == 1 and len(x) <= images:
-            return results(only_band(x), height).reshape(shape)
-        whole = None
-        for first in range(0, len(x), images):
-            some = slice(first, first + images)
-            for top, count, band in bands:
-                part = results(band(x[some]), count)
-                if whole is None:
-                    whole = np.empty((len(x), *shape[1:]), part.dtype)
-                whole[some, top : top + count] = part.reshape(-1, count, *shape[2:])
-        assert whole is not None
-        return whole
-
-    return layer
-
-
-def _band(
-    rows: Window, columns: Window, first: int, count: int, dtype: Any, zero_point: int
-) -> Layer:
-    """Takes from some images what `count` rows of outputs read, padded and less the zero point."""
-    centred = centring(dtype, zero_point)
-    height, down, row_places = _reach(rows, first, count)
-    width, across, column_places = _reach(columns, 0, columns.outputs)
-    cells, places = (_ALL, down, across), (_ALL, row_places, column_places)
-    if (down.stop - down.start, across.stop - across.start) == (height, width):
-        is_whole = (height, width) == (rows.length, columns.length)
-        return centred if is_whole else lambda x: centred(x[cells])
-
-    def padded(x: Array) -> Array:
-        block = np.empty((len(x), height, width, x.shape[3]), x.dtype)
-        block.fill(zero_point)
-        block[places] = x[cells]
-        return centred(block)
-
-    return padded
-
-
-def _reach(window: Window, first: int, count: int) -> tuple[int, slice, slice]:
-    """The length that some outputs read, the input's cells within it, and their places there."""
-    start = first * window.stride - window.before
-    length = (count - 1) * window.stride + (window.filter - 1) * window.dilation + 1
-    low = max(start, 0)
-    high = max(min(start + length, window.length), low)
-    return length, slice(low, high), slice(low - start, high - start)
+    return Geometry(planes, rows, columns, channels), (slice(None), down, across)
 
 
 def _gathered(block: Array, shape: Shape, strides: tuple[int, ...], run: int) -> Array:

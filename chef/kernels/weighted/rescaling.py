@@ -34,7 +34,7 @@ _LARGEST_GAIN = 2.0**32
 # Just under a whole step, and exact in float32 beside an 8-bit number.
 _NEARLY_ONE = 1 - 2**-8
 # Estimates do not repay their calls for so few sums.
-_FEW_SUMS = 1 << 11
+_FEW_SUMS = 1 << 10
 # While no bias is worth more steps than this, one margin of error serves all channels.
 _USUAL_OFFSET = 1 << 11
 
