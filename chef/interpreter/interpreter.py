@@ -9,6 +9,7 @@ import numpy as np
 from chef.analysis.structure import call_findings, flow_findings
 from chef.analysis.validator import blocking
 from chef.arrays import Array
+from chef.collector import collector_paused
 from chef.errors import ChefError, printable, quoted
 from chef.interpreter.entry import Entry
 from chef.interpreter.faults import invalid, located, refusal
@@ -159,7 +160,7 @@ class Interpreter:
         )
         if errors := blocking(findings):
             raise invalid(model, errors)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), collector_paused():
             programs = {
                 number: Program(
                     model,
