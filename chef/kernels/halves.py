@@ -14,10 +14,14 @@ _LEAST_NORMAL, _OVERFLOW = 113 << 23, 0x477FF000
 
 
 def widened(x: Array) -> Array:
-    """As float32."""
-    if x.dtype != np.float16 or x.size < _MANY:
+    """Any floats as float32."""
+    if x.itemsize != 2 or x.size < _MANY:
         return x.astype(np.float32, copy=False)
-    return _every_half().take(x.view(np.uint16))
+    if x.dtype == np.float16:
+        return _every_half().take(x.view(np.uint16))
+    bits = x.view(np.uint16).astype(np.uint32)
+    bits <<= 16  # a bfloat16 is the upper half of a float32
+    return bits.view(np.float32)
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from chef.arrays import Array
 from chef.kernels.bands import in_bands
 from chef.kernels.halves import narrowed, widened
 from chef.kernels.numerics import elementary, fixed_functions
+from chef.kernels.numerics.activation import storer
 from chef.kernels.numerics.fixed_point import (
     INT32_MIN,
     Integers,
@@ -23,14 +24,14 @@ from chef.kernels.numerics.fixed_point import (
 from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import rescaled
 from chef.kernels.numerics.tables import Affine, interpolate, interpolation_knots, tabulated
-from chef.kernels.reduction import column_sums, in_columns
+from chef.kernels.reduction import column_maxima, column_sums, in_columns
 
 _INT16_EXPONENT_STEP = 10 / 65535
 
 
 def softmax(x: Array, beta: float) -> Array:
     def shares(columns: Array) -> Array:
-        powers = columns - columns.max(0)
+        powers = columns - column_maxima(columns)
         if beta != 1:
             powers *= np.float32(beta)
         np.exp(powers, out=powers)
@@ -45,7 +46,7 @@ def softmax(x: Array, beta: float) -> Array:
 
 def log_softmax(x: Array) -> Array:
     def logarithms(columns: Array) -> Array:
-        shifted = columns - columns.max(0)
+        shifted = columns - column_maxima(columns)
         shifted -= np.log(column_sums(np.exp(shifted)))
         return np.asarray(shifted)
 
@@ -68,25 +69,25 @@ class Softmax8Bit:
         within = np.minimum(gaps, self.reach)
         self._exponents = rescaled(-within, self.multiplier, self.shift, single_rounding)
         self._powers = fixed_functions.exp_of_negative(self._exponents) * (gaps == within)
-        self._terms = ((self._powers + (1 << 11)) >> 12).astype(np.int32)
+        self._terms = (self._powers + (1 << 11)) >> 12
 
     def probabilities(self, x: Array, dtype: np.dtype[Any]) -> Array:
         """0 to 1, spread over the whole of `dtype`."""
         gaps, total = self._gaps_and_total(x)
         bits = 8 * dtype.itemsize
         inverse, places = fixed_functions.reciprocal(total, 12)
-        if (places > bits).any():
+        if np.count_nonzero(places > bits):
             problem = "a row whose greatest share is 1/512 or less"
             hint = "the `circle` arithmetic gives the intended shares"
             raise UndefinedResultError(f"{problem} makes the runtime abort; {hint}")
         # Nothing is negative, so the roundings of the product and of the shift are one sum.
         places = places + (62 - bits)
-        steps = self._powers[gaps]
+        steps = _looked_up(self._powers, gaps)
         steps *= inverse
         steps += (1 << (places - 1)) + (1 << 30)
         steps >>= places
-        np.minimum(steps, (1 << bits) - 1, out=steps)
-        return np.asarray(steps - (dtype.kind == "i") * (1 << bits - 1)).astype(dtype)
+        lowest = -(1 << bits - 1) if dtype.kind == "i" else 0
+        return storer(lowest, (lowest, lowest + (1 << bits) - 1), dtype)(steps)
 
     def logarithms(self, x: Array) -> Array:
         """In sixteenths, with 0 at the type's highest value."""
@@ -96,19 +97,24 @@ class Softmax8Bit:
         underflow = -rescaled(logarithm + INT32_MIN, *gap_per_unit, self._once)
         within = gaps < np.minimum(underflow, self.reach + 1)
         # How far below 0 each result lies fits 32 unsigned bits.
-        depths = (-self._exponents).astype(np.uint32)[gaps]
+        depths = _looked_up((-self._exponents).astype(np.uint32), gaps)
         depths += (logarithm + (1 << 21)).astype(np.uint32)
         depths >>= 22
         heights = (255 - depths.clip(None, 255).astype(np.uint8)) * within
         return np.asarray(heights ^ 128 * (x.dtype.kind == "i"), np.uint8).view(x.dtype)
 
     def _gaps_and_total(self, x: Array) -> tuple[Array, Integers]:
-        gaps = (x.max(0) - x).view(np.uint8).astype(np.intp)
-        total = self._terms[gaps].sum(0, np.int64)
+        gaps = (column_maxima(x) - x).view(np.uint8).astype(np.intp)
+        total = np.add.reduce(_looked_up(self._terms, gaps), 0)
         if len(x) >= 4096:
             require_int32(total, "the sum of a row's exponentials")
         # What follows takes a tenth of the time on a scalar.
         return gaps, total[0] if total.size == 1 else total
+
+
+def _looked_up(table: Array, places: Array) -> Array:
+    """`take` is quicker than an index, but does not keep the layout by itself."""
+    return table.take(places) if places.flags.c_contiguous else table.take(places.T).T
 
 
 softmax_8_bit = functools.lru_cache(maxsize=64)(Softmax8Bit)
@@ -145,7 +151,7 @@ def softmax_16_bit(
     powers_of = tabulated(power, [np.dtype(np.uint16)], size)
 
     def kernel(x: Array) -> Array:
-        powers = powers_of((x.max(0) - x).view(np.uint16))
+        powers = powers_of((column_maxima(x) - x).view(np.uint16))
         total = powers.sum(0, np.int64)
         require_int32(total, "the sum of a row's exponentials")
         zeros = fixed_functions.leading_zeros(total)

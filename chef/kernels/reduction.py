@@ -1,4 +1,4 @@
-"""Reductions whose integer arithmetic is more than one NumPy call."""
+"""Reductions that are more than one NumPy call."""
 
 import itertools
 import math
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from chef.arrays import Array, Shape
+from chef.arrays import Array, DType, Shape
+from chef.kernels.numerics.activation import storer
 from chef.kernels.numerics.fixed_point import (
     multiply_by_quantized_multiplier_64,
     quantize_multiplier,
@@ -17,17 +18,19 @@ from chef.kernels.numerics.overflow import UndefinedResultError, require_int32
 from chef.kernels.numerics.scaling import rescaled
 from chef.kernels.numerics.tables import Affine
 from chef.kernels.rows import compact
+from chef.kernels.scans import row_maxima
 
 Axes = tuple[int, ...]
-_SHORT_ROW = 48
+Function = Callable[[Array], Array]
+_SHORT_ROW, _MANY_VALUES = 48, 1 << 12
 _LONGEST_UNORDERED_SUM = 4096
 
 
-def terms_of(x: Array, axes: Axes) -> Array:
-    """A matrix with a column for each result, whose terms are in the order that they lie in."""
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    results = math.prod([x.shape[axis] for axis in kept])
-    return x.transpose(*axes, *kept).reshape(count_of(x.shape, axes), results)
+def as_terms(shape: Shape, axes: Axes) -> Function:
+    """Makes a matrix with a column for each result, whose terms keep their order."""
+    kept = tuple([axis for axis in range(len(shape)) if axis not in axes])
+    order, matrix = axes + kept, (count_of(shape, axes), count_of(shape, kept))
+    return lambda x: x.transpose(order).reshape(matrix)
 
 
 def column_sums(terms: Array) -> Array:
@@ -40,7 +43,13 @@ def column_sums(terms: Array) -> Array:
     return np.add.accumulate(terms.T, 1)[:, -1].copy()
 
 
-def in_columns(function: Callable[[Array], Array], x: Array) -> Array:
+def column_maxima(columns: Array) -> Array:
+    if columns.size < _MANY_VALUES or columns.flags.c_contiguous:
+        return np.asarray(np.maximum.reduce(columns, 0))
+    return row_maxima(columns.T)
+
+
+def in_columns(function: Function, x: Array) -> Array:
     """Applies a function of a matrix's columns to the rows of `x`.
 
     NumPy reduces short rows slowly, so many of those are really turned into columns.
@@ -51,16 +60,20 @@ def in_columns(function: Callable[[Array], Array], x: Array) -> Array:
     return compact(function(columns).T).reshape(x.shape)
 
 
-def total(x: Array, axes: Axes) -> Array:
-    return column_sums(terms_of(x, axes)) if x.dtype.kind == "f" else np.asarray(x.sum(axes))
+def total(shape: Shape, axes: Axes, dtype: DType) -> Function:
+    if dtype.kind != "f":
+        return lambda x: np.asarray(x.sum(axes))
+    terms = as_terms(shape, axes)
+    return lambda x: column_sums(terms(x))
 
 
-def mean(x: Array, axes: Axes) -> Array:
+def mean(shape: Shape, axes: Axes, dtype: DType) -> Function:
     """Integers are summed in 64 bits, and the quotient is cut toward zero."""
-    count = count_of(x.shape, axes)
-    if x.dtype.kind == "f":
-        return np.asarray(total(x, axes) / np.float32(count))
-    return truncating_divide(x.sum(axes, np.int64), np.array(max(count, 1))).astype(x.dtype)
+    count = count_of(shape, axes)
+    if dtype.kind != "f":
+        return lambda x: truncating_divide(x.sum(axes, np.int64), np.array(max(count, 1)))
+    add, divisor = total(shape, axes, dtype), np.array(count, np.float32)
+    return lambda x: add(x) / divisor
 
 
 def truncating_divide(a: Array, b: Array) -> Array:
@@ -78,20 +91,27 @@ def sum_multiplier(source: Affine, out: Affine, divisor: int = 1) -> tuple[int, 
 
 
 def quantized_sum(
-    x: Array, axes: Axes, source: Affine, out: Affine, multiplier: tuple[int, int], once: bool
-) -> Array:
-    count = count_of(x.shape, axes)
-    fits = count << 8 * x.itemsize < 2**31
-    sums = np.asarray(x.sum(axes, np.int32 if fits else np.int64), np.int64)
-    sums -= source.zero_point * count
-    if not fits:
-        require_int32(sums, "a sum")
-    return saturate(rescaled(sums, *multiplier, once) + out.zero_point, out.dtype)
+    shape: Shape, axes: Axes, source: Affine, out: Affine, multiplier: tuple[int, int], once: bool
+) -> Function:
+    """BLAS adds the values, in floats that hold every such sum exactly."""
+    count, terms, limits = count_of(shape, axes), as_terms(shape, axes), np.iinfo(out.dtype)
+    reach, zeros = count << 8 * source.dtype.itemsize, np.array(source.zero_point * count, np.int64)
+    real = np.float32 if reach <= 2**24 else np.float64
+    ones, store = np.ones(count, real), storer(out.zero_point, (limits.min, limits.max), out.dtype)
+
+    def add(x: Array) -> Array:
+        sums = ones.dot(terms(x).astype(real)).astype(np.int64)
+        sums -= zeros
+        if reach >= 2**31:
+            require_int32(sums, "a sum")
+        return store(rescaled(sums, *multiplier, once))
+
+    return add
 
 
 def quantized_product(x: Array, axes: Axes, source: Affine, out: Affine) -> Array:
     """Each factor carries its share of the rescaling, so that the running product stays small."""
-    factors = terms_of(x, axes).astype(np.int64) - source.zero_point
+    factors = as_terms(x.shape, axes)(x).astype(np.int64) - source.zero_point
     real = float(source.scale) / float(out.scale) ** (1 / len(factors))
     multiplier, shift = quantize_multiplier(real)
     if shift > 14:

@@ -1,12 +1,16 @@
 import numpy as np
+import pytest
 
 from chef.kernels.halves import narrowed, ordered, widened
+from chef.model.dtypes import dtype_of
 
 EVERY_HALF = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 
 
-def test_every_half_widens_as_in_numpy():
-    assert widened(EVERY_HALF[::-1]).tobytes() == EVERY_HALF[::-1].astype(np.float32).tobytes()
+@pytest.mark.parametrize("type", ["FLOAT16", "BFLOAT16"])
+def test_every_half_widens_as_in_numpy(type):
+    x = EVERY_HALF[::-1].view(dtype_of(type))
+    assert widened(x).tobytes() == x.astype(np.float32).tobytes()
 
 
 def test_floats_at_and_between_halves_narrow_as_in_numpy():

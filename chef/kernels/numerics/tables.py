@@ -1,5 +1,6 @@
 """Lookup tables: every result of a function of narrow integers, and LiteRT's coarser tables."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -72,17 +73,25 @@ def _table_of_values_met(function: Callable[[Array], Array], dtype: DType) -> Ca
 
 
 def _table(function: Callable[..., Array], dtypes: Sequence[np.dtype[Any]]) -> Callable[..., Array]:
-    codes = [np.dtype(f"u{dtype.itemsize}") for dtype in dtypes]
-    domains = [np.arange(256**c.itemsize, dtype=c).view(d) for c, d in zip(codes, dtypes)]
+    domains = [*map(_every_value, dtypes)]
     if len(domains) == 2:
         table, row = function(domains[0][:, None], domains[1]).ravel(), np.array([256], np.uint16)
         return lambda a, b: table.take(a.view(np.uint8) * row + b.view(np.uint8))
     table = function(domains[0])
     if table.nbytes > 256:
-        return lambda x: table.take(x.view(codes[0]))
+        code = np.dtype(f"u{dtypes[0].itemsize}")
+        return lambda x: table.take(x.view(code))
     # Bytes translate several times as fast as NumPy gathers them.
     raw = table.tobytes()
     return lambda x: np.ndarray(x.shape, table.dtype, bytearray(x.data).translate(raw))
+
+
+@functools.cache
+def _every_value(dtype: DType) -> Array:
+    """In the order of their bits."""
+    values = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+    values.setflags(write=False)
+    return values
 
 
 def through_floats(

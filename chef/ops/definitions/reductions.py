@@ -1,15 +1,15 @@
 """Reductions over axes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from chef.arrays import Array
 from chef.errors import UnsupportedError
 from chef.kernels import reduction
-from chef.kernels.reduction import Axes
+from chef.kernels.reduction import Axes, Function
 from chef.kernels.scans import first_extreme
 from chef.ops import drawing
 from chef.ops.definition import Definition
@@ -51,8 +51,6 @@ from chef.ops.specification import CALIBRATED, KEPT, QUANTIZED, scale_and_zero_p
 from chef.ops.support import Check, Kernel, Objection, Support, misreads, refuses
 from chef.ops.versioning import FOR_INT8, FOR_INT8_AND_INT16, by_type
 
-Reduce = Callable[[Array, Axes], Array]
-
 _INT32_AXES = input_types(1, "its axes", "INT32")
 
 
@@ -89,14 +87,14 @@ def _draw_reduction(dice: Random, x: Flow) -> Drawn:
 
 def _reduction(
     name: str,
-    choose: Callable[[Node], Reduce],
+    choose: Callable[[Node], Function],
     types: tuple[str, ...],
     infer: Callable[[Node], Spec] = _infer_reduced,
     **others: Any,
 ) -> Definition:
     def prepare(node: Node) -> Kernel:
-        reduce, axes, shape = choose(node), _axes(node), node.output().shape
-        return lambda x, _: np.asarray(reduce(x, axes), x.dtype).reshape(shape)
+        reduce, shape = choose(node), node.output().shape
+        return lambda x, _: np.asarray(reduce(x), x.dtype).reshape(shape)
 
     fields: dict[str, Any] = {"draw": _draw_reduction, "litert": _in_litert(), **others}
     definition = Definition(name, infer, prepare, types, (INPUT, AXES), **fields)
@@ -112,14 +110,15 @@ def _sum_multiplier(node: Node, average: bool) -> tuple[int, int]:
     return reduction.sum_multiplier(affine(node.input(0)), affine(node.output()), max(count, 1))
 
 
-def _choose_sum(node: Node, average: bool) -> Reduce:
+def _choose_sum(node: Node, average: bool) -> Function:
+    shape, axes = node.input(0).shape, _axes(node)
     if node.input(0).type not in QUANTIZED:
-        return reduction.mean if average else reduction.total
+        return (reduction.mean if average else reduction.total)(shape, axes, dtype(node.input(0)))
     source, target = affine(node.input(0)), affine(node.output())
-    if not all(node.input(0).shape):
-        return lambda x, axes: np.zeros(node.output().shape, x.dtype)
+    if not all(shape):
+        return lambda x: np.zeros(node.output().shape, x.dtype)
     multiplier, once = _sum_multiplier(node, average), node.arithmetic.single_rounding
-    return lambda x, axes: reduction.quantized_sum(x, axes, source, target, multiplier, once)
+    return reduction.quantized_sum(shape, axes, source, target, multiplier, once)
 
 
 def _check_signed_sum(node: Node) -> Iterator[Objection]:
@@ -143,23 +142,24 @@ def _sum(name: str, average: bool, version: Callable[[Node], int]) -> Definition
         litert=_in_litert(one_scale_each, *() if average else [_check_signed_sum]),
         micro=Support(MICRO_INT16, (_INT32_AXES, one_scale_each)),
         kernel_numbers=numbers,
-        scratch=8,
+        scratch=20,
     )
 
 
-def _choose_product(node: Node) -> Reduce:
+def _choose_product(node: Node) -> Function:
+    axes = _axes(node)
     if not is_quantized(node.input(0)):
-        return np.prod
+        return lambda x: np.asarray(x.prod(axes))
     if not all(node.input(0).shape):
         raise UnsupportedError("no kernel for an empty quantized product")
     source, target = affine(node.input(0)), affine(node.output())
-    return lambda x, axes: reduction.quantized_product(x, axes, source, target)
+    return lambda x: reduction.quantized_product(x, axes, source, target)
 
 
 def _extreme(name: str, function: np.ufunc) -> Definition:
-    def choose(node: Node) -> Reduce:
+    def choose(node: Node) -> Function:
         start = reduction.neutral(function, dtype(node.input(0)))
-        return lambda x, axes: function.reduce(x, axes, initial=start)
+        return partial(function.reduce, axis=_axes(node), initial=start)
 
     return _reduction(
         name,
@@ -205,7 +205,6 @@ def _position(name: str, largest: bool) -> Definition:
         shape, result_type = node.input(0).shape, dtype(node.output())
         axis = axis_input(node, 1, len(shape))
         require(shape[axis], f"the axis {axis} is empty")
-
         reduced = node.output().shape
         return lambda x, _: first_extreme(x, axis, largest).astype(result_type).reshape(reduced)
 
@@ -242,10 +241,15 @@ DEFINITIONS = [
     ),
     _extreme("REDUCE_MAX", np.fmax),
     _extreme("REDUCE_MIN", np.fmin),
-    _reduction("REDUCE_ANY", lambda _: np.logical_or.reduce, ("BOOL",), _infer_logical),
+    _reduction(
+        "REDUCE_ANY",
+        lambda node: partial(np.logical_or.reduce, axis=_axes(node)),
+        ("BOOL",),
+        _infer_logical,
+    ),
     _reduction(
         "REDUCE_ALL",
-        lambda _: np.logical_and.reduce,
+        lambda node: partial(np.logical_and.reduce, axis=_axes(node)),
         ("BOOL",),
         _infer_logical,
         micro=demanding(_INT32_AXES),

@@ -8,6 +8,7 @@ import numpy as np
 
 from chef.arrays import Array
 from chef.errors import ChefError, UnsupportedError
+from chef.kernels.halves import narrowed, widened
 from chef.kernels.numerics import elementary, quantized_elementwise
 from chef.kernels.numerics.overflow import UndefinedResultError
 from chef.model.dtypes import byte_size, integer_range
@@ -61,6 +62,12 @@ def _prepare_abs(node: Node) -> Kernel:
         return plain(node, np.abs)
     scaling = scaling_of(node, node.arithmetic.float32_multipliers)
     return quantized(node, lambda x, s: quantized_elementwise.requantize(abs(x), s), scaling)
+
+
+def _prepare_neg(node: Node) -> Kernel:
+    if node.input(0).type in HALVES:
+        return lambda x: np.asarray(x.view(np.uint16) ^ np.uint16(0x8000)).view(x.dtype)
+    return plain(node, np.negative)
 
 
 def _prepare_log(node: Node) -> Kernel:
@@ -117,6 +124,10 @@ def _prepare_cast(node: Node) -> Kernel:
     target, limits = dtype(node.output()), integer_range(type)
     if limits and type in _NARROW:
         return plain(node, lambda x: np.fmax(np.fmin(x.astype(np.float32), limits[1]), limits[0]))
+    if node.input(0).type in HALVES and type == "FLOAT32":
+        return widened
+    if node.input(0).type == "FLOAT32" and type in HALVES:
+        return lambda x: narrowed(x, target)
     return plain(node, lambda x: elementary.cast(x, target))
 
 
@@ -225,8 +236,14 @@ DEFINITIONS = [
         exact=True,
     ),
     # LiteRT negates the stored values, whatever their quantization.
-    _simple(
-        "NEG", np.negative, (*MICRO_INT16, *HALVES, *INDICES), coarse=QUANTIZED, quantizing=None
+    elementwise(
+        "NEG",
+        _prepare_neg,
+        (*MICRO_INT16, *HALVES, *INDICES),
+        coarse=QUANTIZED,
+        quantizing=None,
+        micro=Support(FLOAT),
+        exact=True,
     ),
     _simple(
         "SIGN",
