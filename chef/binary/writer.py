@@ -23,7 +23,7 @@ from chef.model import (
     Sparsity,
     Tensor,
 )
-from chef.model.alike import operator_key
+from chef.model.alike import Memo, operator_key
 from chef.model.labels import shortened
 from chef.model.misuse import explained
 from chef.schema.formats import Format
@@ -35,14 +35,7 @@ _WORTH_COPYING = 200
 _INDEX_TABLES = {dtype: table for table, dtype in INDEX_VECTORS.items()}
 _Item = TypeVar("_Item")
 _CODE_OF = attrgetter(*OperatorCode._fields)
-
-
-class _Packers(dict[int, Callable[..., bytes]]):
-    def __missing__(self, count: int) -> Callable[..., bytes]:
-        return self.setdefault(count, struct.Struct(f"<{count}i").pack)
-
-
-_INTEGERS = _Packers()
+_INTEGERS = Memo(lambda count: struct.Struct(f"<{count}i").pack)
 
 
 def write_model(model: Model, format: Format) -> list[Bytes]:

@@ -95,7 +95,7 @@ def _require_distinct_names(recipes: tuple[str, ...]) -> None:
 
 @files.watching()  # a worker process may not have the command's own watcher
 def _cook_one(order: _Order, recipe: str) -> tuple[list[str], bool]:
-    from chef.storage import bulk_work
+    from chef.model.bulk import bulk_work
 
     with bulk_work(recipe):
         return _cooked(order, recipe)

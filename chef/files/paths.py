@@ -13,12 +13,14 @@ _LONGEST_PATH = 4096
 
 def checked(path: object) -> str:
     """A caller's path as text."""
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, (str, os.PathLike)):
         raise ChefError(f"a path is needed, not {type(path).__name__}")
     text = os.fsdecode(path)
-    with contextlib.suppress(UnicodeError):
+    try:
         if b"\0" not in os.fsencode(text):
             return text
+    except UnicodeError:
+        pass
     raise ChefError(f"{quoted(text)} is not a file name")
 
 

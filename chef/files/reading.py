@@ -23,6 +23,7 @@ _PACKINGS = (
     (rb"7z\xbc\xaf", "a 7-Zip", "7z x"),
     (rb".{256}\0ustar", "a tar", "tar xf"),
 )
+_ANY_PACKING = b"|".join(b"(%s)" % magic for magic, _, _ in _PACKINGS)
 
 _mapping = ContextVar("mapping", default=False)
 # Each watcher's paths by inode, the outermost first.
@@ -98,6 +99,6 @@ def refuse_packaging(data: Bytes, name: str) -> None:
     start = bytes(data[:512])
     if start.startswith(b"version https://git-lfs"):
         raise ChefError(f"{name}: this is a Git LFS pointer, not the file; run `git lfs pull`")
-    for magic, kind, tool in _PACKINGS:
-        if re.match(magic, start, re.DOTALL):
-            raise ChefError(f"{name}: this is {kind} file; unpack it first, with {tool}")
+    if found := re.match(_ANY_PACKING, start, re.DOTALL):
+        _, kind, tool = _PACKINGS[(found.lastindex or 1) - 1]
+        raise ChefError(f"{name}: this is {kind} file; unpack it first, with {tool}")

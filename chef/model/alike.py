@@ -4,10 +4,22 @@ A part that is too unusual to be worth comparing is its own key.
 """
 
 import marshal
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 from chef.model.graph import Operator
 from chef.model.tensor import Quantization
+
+
+class Memo(dict[Any, Any]):
+    """What a function gives for each key, worked out once. It is cheaper to make than a cache."""
+
+    def __init__(self, work_out: Callable[[Any], Any]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, key: Any) -> Any:
+        found = self[key] = self._work_out(key)
+        return found
 
 
 def operator_key(operator: Operator) -> Hashable:

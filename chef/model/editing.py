@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from chef.errors import ChefError, path_text, quoted
 from chef.model import flow
+from chef.model.bulk import bulk_work
 from chef.model.contents import Appendix, Contents, Metadata, Signature
 from chef.model.graph import Graph, Operator, TensorRef
 from chef.model.misuse import explained
@@ -52,7 +53,7 @@ class Model(Contents):
     def clone(self) -> "Model":
         """An independent copy. Stored bytes are read-only, and so are not copied."""
         twins = Twins()
-        with explained(self):
+        with explained(self), bulk_work("the copy"):
             twin = self.around([graph.clone(twins) for graph in self.graphs], twins)
         if isinstance(tracker := self.origin.locate, Tracker):
             twin.origin = self.origin._replace(
@@ -244,17 +245,19 @@ class Model(Contents):
         for field in references(self).fields:
             if field.owner in gone or field.graph not in kept:
                 continue
-            graph, where = self.graphs[field.graph], path_text(field.path)
+            graph = self.graphs[field.graph]
             for n in field.numbers:
                 if field.role == "call":
                     if 0 <= n < len(self.graphs) and n not in kept:
-                        raise ChefError(f"cannot remove graph {n}: {where} calls it")
+                        raise ChefError(
+                            f"cannot remove graph {n}: {path_text(field.path)} calls it"
+                        )
                 elif 0 <= n < len(graph.tensors):
                     tensor = graph.tensors[n]
                     orphaned = n in orphans[field.graph] and not tensor.has_own_values
                     if tensor in gone or orphaned:
                         what = "the tensor" if tensor in gone else "the operator that makes"
-                        name = quoted(graph.labels()[n])
+                        name, where = quoted(graph.labels()[n]), path_text(field.path)
                         raise ChefError(f"cannot remove {what} {name}: {where} uses it")
 
     def _keep(self, kept: Mapping[int, Kept]) -> None:

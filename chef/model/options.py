@@ -1,7 +1,7 @@
 """Operator options and quantization details: one small class per schema table."""
 
 import functools
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from chef.errors import ChefError, did_you_mean, quoted
 from chef.schema import formats
@@ -44,12 +44,13 @@ class Options:
         twin.__dict__.update(self.__dict__)
         return twin
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(self._unknown(name))
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self.fields:
-            raise ChefError(self._unknown(name))
+            raise ChefError(f"{self.table} has no field {name!r}{did_you_mean(name, self.fields)}")
         field = self.fields[name]
         try:
             if field.kind in (TUPLE, ARRAY) and field.type != "uint8":
@@ -66,9 +67,6 @@ class Options:
 
     def __repr__(self) -> str:
         return f"{self.table}({', '.join(f'{k}={v!r}' for k, v in self.values().items())})"
-
-    def _unknown(self, name: str) -> str:
-        return f"{self.table} has no field {name!r}{did_you_mean(name, self.fields)}"
 
 
 def _stored(field: Field, value: Any) -> Any:

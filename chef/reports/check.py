@@ -5,8 +5,9 @@ from typing import Any
 
 from chef.analysis.validator import findings_of
 from chef.errors import Finding
+from chef.model.bulk import bulk_work
 from chef.ops.definition import Definition
-from chef.storage import as_model, bulk_work
+from chef.storage import as_model
 
 
 def check(

@@ -9,7 +9,7 @@ import numpy as np
 from chef.binary import task_metadata
 from chef.errors import ChefError
 from chef.model import Model
-from chef.values.scalars import format_float, shortest_floats
+from chef.values.scalars import shortest
 
 if TYPE_CHECKING:
     from chef.files.zips import Zip
@@ -49,13 +49,13 @@ def plain(value: Any) -> Any:
     """Floats are float32s, with their shortest digits; those that JSON lacks are None."""
     if isinstance(value, dict):
         return {key: plain(inner) for key, inner in value.items()}
-    if isinstance(value, np.ndarray) and value.dtype == np.float32 and np.isfinite(value).all():
-        return shortest_floats(value)
+    if isinstance(value, np.ndarray) and value.dtype == np.float32:
+        return [short if math.isfinite(short) else None for short in map(shortest, value)]
     if isinstance(value, np.ndarray | list | tuple):
         return [*map(plain, value.tolist() if isinstance(value, np.ndarray) else value)]
     if isinstance(value, float):
         if abs(value) <= _LARGEST_FLOAT32:
-            return float(format_float(value))
+            return shortest(np.float32(value))
         return value if math.isfinite(value) else None
     return f"{len(value):,} bytes" if isinstance(value, bytes) else value
 

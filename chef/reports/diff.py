@@ -11,9 +11,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from chef.errors import printable, quoted
-from chef.model import Graph, Model, Operator, Tensor
+from chef.model import Graph, Model, Operator, Quantization, Tensor
+from chef.model.alike import operator_key, quantization_key
+from chef.model.bulk import bulk_work
 from chef.model.misuse import explained
-from chef.storage import as_model, bulk_work
+from chef.storage import as_model
 from chef.values.differences import changes, data_change, shown
 
 _Keys = tuple[Callable[[int], Hashable], Callable[[int], Hashable]]
@@ -193,7 +195,8 @@ class _GraphDiff:
         return f"{self._prefix}operator {position} {operator.label}{output}"
 
     def _operator_changes(self, a: Operator, b: Operator) -> Iterator[tuple[str, str]]:
-        yield from _field_changes(a, b, _OPERATOR_FIELDS)
+        if operator_key(a) != operator_key(b):
+            yield from _field_changes(a, b, _OPERATOR_FIELDS)
         for side in ("inputs", "outputs", "intermediates"):
             yield from self._wiring(side, getattr(a, side), getattr(b, side))
 
@@ -229,10 +232,16 @@ def _bypasses(graph: Graph, positions: list[int]) -> dict[int, int]:
 def _field_changes(a: Any, b: Any, names: Sequence[str]) -> Iterator[tuple[str, str]]:
     for name in names:
         old, new = getattr(a, name), getattr(b, name)
-        if old is not new and not (type(old) in (str, tuple) and old == new):
+        if old is not new and not _plainly_equal(old, new):
             yield from changes(old, new, name)
     if a.extra or b.extra:
         yield from changes(a.extra, b.extra)
+
+
+def _plainly_equal(old: Any, new: Any) -> bool:
+    if type(old) is type(new) is Quantization:
+        return quantization_key(old) == quantization_key(new)
+    return type(old) in (str, tuple) and bool(old == new)
 
 
 def _tensor_changes(a: Tensor, b: Tensor) -> Iterator[tuple[str, str]]:

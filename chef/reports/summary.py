@@ -10,6 +10,7 @@ from chef.analysis.validator import blocking, findings_of
 from chef.interpreter.interpreter import unsupported
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Operator, Tensor, flex
+from chef.model.bulk import bulk_work
 from chef.model.misuse import explained
 from chef.ops.versions import oldest_runtime
 from chef.recipe import custom
@@ -34,7 +35,7 @@ def facts_of(source: Any, load: Callable[[Any], Model], ops: bool, max_bytes: in
     if members and sum(bool(member.format) for member in members) != 1:
         return {"file": os.fspath(source), "members": listed}
     model = load(source)
-    with explained(model), storage.bulk_work("the summary"):
+    with explained(model), bulk_work("the summary"):
         return _facts(model, ops) | ({"members": listed} if listed else {})
 
 

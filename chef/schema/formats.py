@@ -34,6 +34,7 @@ class OperatorTraits(NamedTuple):
 TFLITE = Format("tflite", "TFLite", b"TFL3", 3, Schema(_TABLES["formats"]["tflite"]))
 CIRCLE = Format("circle", "Circle", b"CIR0", 0, Schema(_TABLES["formats"]["circle"]))
 FORMATS = {format.name: format for format in (TFLITE, CIRCLE)}
+_BY_IDENTIFIER = {format.identifier: format for format in FORMATS.values()}
 
 CUSTOM = "CUSTOM"
 """The type of every operator that goes by a name of its own."""
@@ -53,7 +54,7 @@ def named(name: str) -> Format:
 
 def identify(data: bytes | memoryview) -> Format | None:
     """The format whose identifier these bytes carry."""
-    return next((f for f in FORMATS.values() if data[4:8] == f.identifier), None)
+    return _BY_IDENTIFIER.get(bytes(data[4:8]))
 
 
 def table_fields(table: str) -> dict[str, Field]:

@@ -1,6 +1,5 @@
 """Loading and saving, for models and recipes alike."""
 
-from chef.storage.bulk import bulk_work
 from chef.storage.extensions import (
     model_format_of,
     names_bundle,
@@ -22,7 +21,6 @@ from chef.storage.saving import (
 
 __all__ = [
     "as_model",
-    "bulk_work",
     "contents",
     "from_recipe",
     "load",

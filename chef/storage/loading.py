@@ -8,9 +8,9 @@ from chef import files
 from chef.errors import ChefError, printable, quoted
 from chef.limits import MAX_BYTES
 from chef.model import Model
+from chef.model.bulk import bulk_work
 from chef.schema import formats
 from chef.storage import bundles
-from chef.storage.bulk import bulk_work
 from chef.storage.extensions import checked_spelling, names_model, spelling_of
 
 if TYPE_CHECKING:

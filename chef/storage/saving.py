@@ -10,10 +10,10 @@ from chef.arrays import Array
 from chef.binary.writer import write_model
 from chef.errors import ChefError, printable, quoted
 from chef.model import Model
+from chef.model.bulk import bulk_work
 from chef.recipe.reversing.style import Style
 from chef.schema import formats
 from chef.storage import bundles, extensions
-from chef.storage.bulk import bulk_work
 
 if TYPE_CHECKING:
     from chef.recipe.reversing.writer import Reversed

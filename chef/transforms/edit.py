@@ -10,6 +10,7 @@ from chef.arrays import Shape
 from chef.errors import ChefError, Finding, printable, quoted
 from chef.limits import MAX_BYTES
 from chef.model import Model, Origin, TensorRef
+from chef.model.bulk import bulk_work
 from chef.model.editing import require_model, tensor_list
 from chef.model.tables.table import store, stored
 from chef.ops.settings import Settings
@@ -21,6 +22,7 @@ _LARGEST_SIZE = 2**31 - 1
 _OLDEST_RUNTIME = "min_runtime_version"
 
 
+@bulk_work("the edit")
 def edit(
     model: Model,
     *,

@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Iterator, Sequence
 
+from chef.analysis.structure import flow_findings
 from chef.errors import ChefError, Finding, printable, quoted
 from chef.model import Graph, Model, Operator, Origin, Tensor, TensorRef, flex, flow
+from chef.model.bulk import bulk_work
 from chef.model.editing import Kept, moves_of, require_model, tensor_list, used_tensors
 from chef.model.labels import unique_names
 from chef.model.references import references, renumber
@@ -17,6 +19,7 @@ from chef.model.tensor import Twins
 _KEPT_METADATA = {"min_runtime_version", "CONVERSION_METADATA", Origins.sources_name, *KINDS}
 
 
+@bulk_work("the part")
 def extract(
     model: Model,
     *,
@@ -54,13 +57,8 @@ class Cutter:
     def __init__(self, model: Model, number: int) -> None:
         self._model, self._number = model, number
         self._graph = graph = model.graph(number)
-        for field in references(model).fields:
-            if field.graph == number and isinstance(field.owner, Graph | Operator):
-                lowest = -1 if field.path[-1] != "outputs" and field.owner is not graph else 0
-                fits = all(lowest <= index < len(graph.tensors) for index in field.numbers)
-                if not fits and field.role != "call":
-                    problem = "it refers to tensors that do not exist; `tflchef check` lists them"
-                    raise ChefError(problem)
+        if any(finding.code == "index-out-of-range" for finding in flow_findings(model, number)):
+            raise ChefError("it refers to tensors that do not exist; `tflchef check` lists them")
         self._producer = flow.producers(graph)
         self._last_use = {i: at for at, op in enumerate(graph.operators) for i in op.inputs}
         self._last_use |= dict.fromkeys(graph.outputs, len(graph.operators))

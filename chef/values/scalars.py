@@ -174,17 +174,14 @@ def format_float(value: float) -> str:
     if math.isnan(value):
         bits = float32_bits(value)
         return "nan" if bits == _PLAIN_NAN else f"{_NAN_PREFIX}{bits:#x}"
-    return repr(_exact(float(str(np.float32(value))), value))
+    return repr(shortest(np.float32(value)))
 
 
-def shortest_floats(values: Array) -> list[float]:
-    """For finite float32s, the numbers that `format_float` spells."""
-    return [*map(_exact, map(float, values.astype(str).tolist()), values.tolist())]
-
-
-def _exact(short: float, value: float) -> float:
-    """Reading rounds twice, to float64 and then float32, which can miss by one bit."""
-    return short if _FLOAT32(short) == _FLOAT32(value) else float(np.float32(value))
+def shortest(value: np.float32) -> float:
+    """The number with the fewest digits that means the same float32."""
+    short = float(str(value))
+    # Reading rounds twice, to float64 and then float32, which can miss by one bit.
+    return short if _FLOAT32(short) == _FLOAT32(value) else float(value)
 
 
 def format_array(values: Array) -> list[str]:

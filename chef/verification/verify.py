@@ -14,6 +14,7 @@ from chef.fixtures.case_folder import digest
 from chef.fixtures.steps import STEPS, entries
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Model
+from chef.model.bulk import bulk_work
 from chef.reports.diff import diff
 from chef.runtimes.catalog import Choice, opened
 from chef.runtimes.protocol import StartError
@@ -92,7 +93,7 @@ def verify(
             runtime.warm_up()
             arithmetic = arithmetic or runtime.runtime.arithmetic
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        stack.enter_context(storage.bulk_work("the model"))
+        stack.enter_context(bulk_work("the model"))
         given = isinstance(model, Model)
         original = (
             model if given else storage.load(model, mapped=True, seed=seed, max_bytes=max_bytes)

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import chef
-from chef import files, storage
+from chef import files
 from chef.cli import one
+from chef.model.bulk import bulk_work
 from chef.values.array_files import npz_key, write_npz
 
 RECIPE = "operand: {name: w, shape: [%d], filler: {tag: gaussian, arg: [0, 1]}}"
@@ -181,7 +182,7 @@ def test_misplaced_arguments_work_or_are_named():
 
 
 def test_a_load_that_another_thread_s_end_overtakes_leaves_the_collector_on(monkeypatch):
-    first = storage.bulk_work("first")
+    first = bulk_work("first")
     first.__enter__()
 
     def found_off_as_the_first_ends():
@@ -190,7 +191,7 @@ def test_a_load_that_another_thread_s_end_overtakes_leaves_the_collector_on(monk
 
     with monkeypatch.context() as patch:
         patch.setattr(gc, "isenabled", found_off_as_the_first_ends)
-        with storage.bulk_work("second"):
+        with bulk_work("second"):
             pass
     enabled = gc.isenabled()
     gc.enable()

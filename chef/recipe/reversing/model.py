@@ -1,6 +1,5 @@
 """A Model to a recipe tree that says only what differs from the defaults."""
 
-import functools
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from chef.model import (
     Tensor,
     flex,
 )
-from chef.model.alike import operator_key, quantization_key
+from chef.model.alike import Memo, operator_key, quantization_key
 from chef.model.labels import POSITION, labels_of, references, unique_names
 from chef.recipe import custom, operator_names, options
 from chef.recipe.cooking.operands import INDEX_TYPES, QUANT_VECTORS
@@ -58,7 +57,7 @@ class Reverser:
         self._metadata_names = {buffer: name for name, buffer in reversed(model.metadata)}
         # For each buffer that has been spelled: its graph and operand.
         self._owners: dict[int, tuple[int, str]] = {}
-        self._shapes = functools.cache(lambda sizes: {"dim": sizes})
+        self._shapes = Memo(lambda sizes: {"dim": sizes})
         self._quantizations: dict[Hashable, Tree] = {}
         self._operations: dict[Hashable, tuple[Tree, Tree]] = {}
 
@@ -122,7 +121,7 @@ class Reverser:
             tree["shape"] = {"auto": True}
         else:
             if tensor.shape is not None:
-                tree["shape"] = self._shapes(tuple(tensor.shape))
+                tree["shape"] = self._shapes[tuple(tensor.shape)]
             if tensor.shape_signature:
                 tree |= self._dynamic_sizes(tensor.shape or (), tensor.shape_signature)
         if tensor.buffer:
@@ -152,7 +151,7 @@ class Reverser:
         same = [-1 if axis in axes else size for axis, size in enumerate(shape)] == [*signature]
         if self._omitted.shapes and axes and same:
             return {"dynamic_axes": axes}
-        return {"shape_signature": self._shapes(tuple(signature))}
+        return {"shape_signature": self._shapes[tuple(signature)]}
 
     def _data(self, tensor: Tensor, label: str, graph: int) -> Tree:
         assert tensor.buffer is not None

@@ -1,10 +1,10 @@
 """A recipe tree as protobuf text, laid out as ONE's recipes are."""
 
-import functools
 import re
 from collections.abc import Callable
 from typing import Any
 
+from chef.model.alike import Memo
 from chef.recipe import custom
 from chef.recipe.message import NESTING, ROOT, Field, Tree, fields_of
 from chef.recipe.syntax.layout import WIDTH, wrapped
@@ -26,7 +26,7 @@ class _Printer:
     def __init__(self, numbered: bool) -> None:
         self._numbered = numbered
         self._spellers: dict[str, Callable[[Any], str]] = {
-            "string": functools.cache(_quoted),
+            "string": Memo(_quoted).__getitem__,
             "bytes": lambda value: _quoted(scalars.decode_text(bytes(value))),
             "bool": lambda value: "true" if value else "false",
             "float": _float,

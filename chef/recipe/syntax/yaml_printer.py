@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from chef.model.alike import Memo
 from chef.recipe import operator_names
 from chef.recipe.message import NESTING, ROOT, Tree, fields_of, is_dimension_list
 from chef.recipe.syntax.layout import WIDTH, wrapped
@@ -43,7 +44,7 @@ class _Speller:
 
     def __init__(self) -> None:
         self._spellers: dict[str, Callable[[Any], str]] = {
-            "string": functools.cache(_text),
+            "string": Memo(_text).__getitem__,
             "bytes": lambda value: _binary(bytes(value)),
             "bool": lambda value: "true" if value else "false",
             "float": lambda value: _number(scalars.format_float(value)),

@@ -13,6 +13,7 @@ import numpy as np
 
 from chef.errors import ChefError, InvalidError, UnsupportedError, quoted
 from chef.model import Model, Operator
+from chef.model.alike import operator_key
 from chef.ops.definition import KERNEL_ERRORS, Definition
 from chef.ops.node import Node, Spec
 from chef.ops.operands import Role
@@ -77,12 +78,12 @@ class _Batcher(Resizer):
         self._job.calls[self.number] = None, []
         for index, layout in inputs.items():
             self._hold(index, layout)
-        for position, operator in enumerate(self.operators):
-            try:
-                with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            for position, operator in enumerate(self.operators):
+                try:
                     self._operator(position, operator)
-            except KERNEL_ERRORS as error:
-                raise self.refusal(position, error) from None
+                except KERNEL_ERRORS as error:
+                    raise self.refusal(position, error) from None
         results = [self._layouts.get(index) for index in self.graph.outputs]
         for index in dict.fromkeys(self.graph.outputs) if is_entry else ():
             self._restore_rank(index)
@@ -155,9 +156,7 @@ class _Batcher(Resizer):
         operands = map(operand, operator.inputs, sample.inputs)
         return (
             self.number,
-            operator.code,
-            repr(operator.options),
-            operator.custom_options,
+            operator_key(operator),
             *given.items(),
             *operands,
         )

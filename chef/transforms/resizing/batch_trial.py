@@ -96,12 +96,12 @@ class Trial:
                 limits = math.ceil(low) if low >= 0 else 1, math.floor(min(high, 99))
             elif low >= 0:
                 limits = min(int(spec.quant.zero_point.max()) + 1, limits[1]), limits[1]
-            values = random.integers(*limits, spec.shape, endpoint=True)
+            values = random.integers(*limits, spec.shape, dtype, endpoint=True)
         elif spec.type == "STRING":
             values = random.integers(0, 99, spec.shape).astype(bytes)
         else:
             values = random.uniform(max(low, -1), min(high, 1), spec.shape)
-        return np.asarray(values > 0 if spec.type == "BOOL" else values).astype(dtype)
+        return np.asarray(values > 0 if spec.type == "BOOL" else values).astype(dtype, copy=False)
 
 
 def _first(known: Array | None, otherwise: Array | None) -> Array | None:

@@ -135,7 +135,15 @@ class Resizer:
         )
 
     def finish(self) -> None:
-        """Take out what only the replaced operands needed, and put the views in their places."""
+        """Put the views in their places, and take out what is no longer needed."""
+        if self._views:
+            self.model.sort(self.number)
+        if self._replaced:
+            self._remove_replaced()
+        self.model.refresh()
+
+    def _remove_replaced(self) -> None:
+        """The replaced operands go, with all that only they needed."""
         graph = self.graph
         signed = [i for s in self.model.signatures if s.graph == self.number for _, i in s.outputs]
         unused = set(self._replaced)
@@ -152,9 +160,7 @@ class Resizer:
         for old, new in self._replaced.items():
             if old in unused:
                 graph.tensors[new].name = graph.tensors[old].name
-        self.model.sort(self.number)
         self.model.remove(*dead, *(graph.tensors[index] for index in unused))
-        self.model.refresh()
 
     def _set(self, index: int, spec: Spec, signature: Shape | None) -> None:
         tensor = self.graph.tensors[index]

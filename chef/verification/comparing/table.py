@@ -11,6 +11,7 @@ from chef.arrays import Array
 from chef.errors import printable
 from chef.model import Graph, Tensor
 from chef.runtimes.agreement import MASKED, distances, json_value, value_range
+from chef.values.differences import same_bytes
 from chef.values.real_units import coding_of, to_real
 from chef.verification.layers import Inspection
 from chef.verification.rig import Tensors
@@ -143,8 +144,10 @@ def layers(graph: Graph, errors: dict[int, Errors], departing: Collection[int]) 
 def _errors(tensor: Tensor, ours: Array, own: Array, theirs: Array, stored: bool) -> Errors:
     if not ours.shape == own.shape == theirs.shape or (stored and own.dtype != theirs.dtype):
         return Errors(math.inf, 0, math.inf, math.inf, None)
-    steps = None
-    if stored and coding_of(tensor):
+    steps = 0 if stored and coding_of(tensor) else None
+    if same_bytes(ours, own) and same_bytes(own, theirs):
+        return Errors(0.0, 0.0, 0.0, 0.0, steps)
+    if steps is not None:
         steps = int(distances(own.ravel(), theirs.ravel()).max(initial=0))
     ours, own, theirs = (real(values, tensor).ravel() for values in (ours, own, theirs))
     total, inherited, gaps = (_gaps(a, b) for a, b in ((ours, theirs), (ours, own), (own, theirs)))
