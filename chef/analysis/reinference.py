@@ -3,14 +3,13 @@
 import copy
 
 from chef.analysis.inference import GraphShapes
-from chef.analysis.structure import flow_findings, unranked_inputs
+from chef.analysis.structure import order_findings, unranked_inputs
 from chef.arrays import Shape
 from chef.errors import ChefError, Finding, InvalidError
 from chef.model import Graph, Model, Operator, Tensor
+from chef.model.editing import require_model
 from chef.ops.registry import definition_of
 from chef.ops.specification import QUANTIZED
-
-_BLOCKING = ("index-out-of-range", "out-of-order")
 
 
 def infer_shapes(model: Model, graph: int = 0) -> None:
@@ -18,12 +17,8 @@ def infer_shapes(model: Model, graph: int = 0) -> None:
 
     If an operator has no rule or no longer fits, nothing is changed and ChefError names it.
     """
-    if not isinstance(model, Model):
-        raise ChefError(f"infer_shapes takes a Model from chef.load, not {type(model).__name__}")
-    if not 0 <= graph < len(model.graphs):
-        raise ChefError(f"there is no graph {graph}: the model has {len(model.graphs)}")
-    problems = [finding for finding in flow_findings(model, graph) if finding.code in _BLOCKING]
-    original = model.graphs[graph]
+    original = require_model(model, "infer_shapes").graph(graph)
+    problems = order_findings(model, graph)
     trial = copy.copy(original)
     trial.tensors = [copy.copy(tensor) for tensor in original.tensors]
     if problems := problems or _Reinference(model, graph, trial).run():

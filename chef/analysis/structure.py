@@ -39,6 +39,12 @@ def flow_findings(model: Model, number: int, lookup: Lookup = definition_of) -> 
     return _Flow(model.graphs[number], number, lookup).run()
 
 
+def order_findings(model: Model, number: int) -> list[Finding]:
+    """The faults of flow that keep anyone from going through a graph operator by operator."""
+    findings = flow_findings(model, number)
+    return [f for f in findings if f.code in ("index-out-of-range", "out-of-order")]
+
+
 def call_findings(model: Model, roots: Iterable[int]) -> tuple[list[int], list[Finding]]:
     """The graphs that these lead to, themselves included; and the calls that cannot be made."""
     calls = _Calls(model)

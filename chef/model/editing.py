@@ -274,9 +274,10 @@ class Model(Contents):
         renumber(self, found, moves)
 
 
-def require_model(given: object, call: str) -> None:
+def require_model(given: object, call: str) -> Model:
     if not isinstance(given, Model):
         raise ChefError(f"{call} takes a Model, as `load` gives it, not {type(given).__name__}")
+    return given
 
 
 def tensor_list(given: TensorRef | Iterable[TensorRef] | None) -> list[Any]:

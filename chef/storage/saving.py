@@ -11,6 +11,7 @@ from chef.binary.writer import write_model
 from chef.errors import ChefError, printable, quoted
 from chef.model import Model
 from chef.model.bulk import bulk_work
+from chef.model.editing import require_model
 from chef.recipe.reversing.style import Style
 from chef.schema import formats
 from chef.storage import bundles, extensions
@@ -48,7 +49,9 @@ def to_recipe(
         raise ChefError("a weights file needs a recipe file to lie beside: use save")
     spelling = "text" if dialect else extensions.checked_spelling(spelling)
     style = Style(spelling, weights, names, auto_shapes, dialect).settled()
-    return recipe_bytes(reversed_model(_checked(model, "to_recipe"), style, tell), style).decode()
+    return recipe_bytes(
+        reversed_model(require_model(model, "to_recipe"), style, tell), style
+    ).decode()
 
 
 def to_message(
@@ -58,12 +61,12 @@ def to_message(
     from chef.recipe.syntax.data import as_message
 
     style = Style("binary", weights, names, auto_shapes).settled()
-    return as_message(reversed_model(_checked(model, "to_message"), style).tree)
+    return as_message(reversed_model(require_model(model, "to_message"), style).tree)
 
 
 def to_bytes(model: Model, format: str | None = None) -> bytes:
     """A model's file, in its own format unless "tflite" or "circle" is given."""
-    return b"".join(model_pieces(_checked(model, "to_bytes"), format))
+    return b"".join(model_pieces(require_model(model, "to_bytes"), format))
 
 
 def model_pieces(model: Model, format: str | None = None) -> list[files.Bytes]:
@@ -88,7 +91,7 @@ def save(
     constants go to PATH.npz, or under a longer name if that file is not this recipe's own;
     "inline" and "random" need no second file. The other choices are those of `to_recipe`.
     """
-    model, name = _checked(model, "save"), files.checked(path)
+    model, name = require_model(model, "save"), files.checked(path)
     files.write(
         contents(
             model,
@@ -198,9 +201,3 @@ def recipe_bytes(recipe: "Reversed", style: Style, weights_name: str = "") -> by
         return spelled(
             {"weights": weights_name} | recipe.tree if recipe.arrays else recipe.tree, style
         )
-
-
-def _checked(model: object, call: str) -> Model:
-    if not isinstance(model, Model):
-        raise ChefError(f"{call} takes a Model first, not {type(model).__name__}")
-    return model

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from chef.analysis.structure import flow_findings
+from chef.analysis.structure import order_findings
 from chef.analysis.validator import findings_of
 from chef.arrays import Shape
 from chef.errors import ChefError, Finding, printable, quoted
@@ -74,8 +74,7 @@ class _Editor:
         )
         self._searched = range(count) if graph is None else [graph]
         self._notes: list[str] = []
-        flow = (finding for number in range(count) for finding in flow_findings(original, number))
-        if errors := [f for f in flow if f.code in ("index-out-of-range", "out-of-order")]:
+        if errors := [f for number in range(count) for f in order_findings(original, number)]:
             raise ChefError.of(original.origin.placed(errors))
 
     def rename(self, names: Mapping[Any, str]) -> None:

@@ -9,6 +9,7 @@ from chef.analysis.validator import blocking, findings_of
 from chef.errors import ChefError, Finding, quoted
 from chef.limits import MAX_BYTES
 from chef.model import Graph, Model, Operator, Quantization, Tensor
+from chef.model.editing import require_model
 from chef.model.tensor import Twins
 from chef.ops.arithmetic import arithmetic_for
 from chef.ops.definitions.quantize import DEQUANTIZE
@@ -39,8 +40,7 @@ def quantize(
     `scheme` is int8, int8-per-tensor, uint8, int16, int4-weights, dynamic or float16. A tensor
     that has a scale, or a min and a max, keeps them.
     """
-    if not isinstance(model, Model):
-        raise ChefError(f"quantize takes a Model from chef.load, not {type(model).__name__}")
+    require_model(model, "quantize")
     try:
         low, high = map(float, float_range)
     except (TypeError, ValueError):

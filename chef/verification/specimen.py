@@ -21,8 +21,8 @@ from chef.transforms.extract import Cutter
 from chef.verification.parts import as_first_graph, graph_of
 from chef.verification.rig import Reference, Tensors
 
-Inputs = Sequence[Any] | files.StrPath
-"""An array or a file for each input, or one .npz."""
+Inputs = Sequence[Any] | Array | files.StrPath
+"""An array or a file for each input, or one .npz. A single one needs no list."""
 
 
 class Specimen(NamedTuple):
@@ -41,7 +41,7 @@ class Specimen(NamedTuple):
 
 
 def specimens(
-    model: Model, reference: Reference, inputs: Inputs | None, signature: str | None
+    model: Model, reference: Reference, inputs: Sequence[Any], signature: str | None
 ) -> Iterator[tuple[str | None, Specimen]]:
     """Each signature as a model of its own, with its key. Given inputs are for the first alone."""
     if signature is not None:
@@ -51,13 +51,16 @@ def specimens(
     for number, key in chosen.items():
         entered = as_first_graph(model, number)
         if inputs:
-            yield key, Specimen(entered, given_inputs(inputs, model, number))
+            yield key, Specimen(entered, _given(inputs, model, number))
         else:
             yield key, Specimen.seeded(entered, reference)
 
 
-def given_inputs(inputs: Inputs, model: Model, number: int = 0) -> list[Array]:
-    listed: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+def listed_inputs(inputs: Inputs | None) -> list[Any]:
+    return [*inputs] if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
+
+
+def _given(listed: Sequence[Any], model: Model, number: int) -> list[Array]:
     if all(isinstance(item, str) or hasattr(item, "__fspath__") for item in listed):
         return read_inputs(listed, model, number)
     tensors = input_tensors(model.graph(number))

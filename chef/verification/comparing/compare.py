@@ -15,7 +15,14 @@ from chef.verification.diagnosis import diagnosed
 from chef.verification.parts import as_first_graph, graph_of
 from chef.verification.rig import Choices, Rig, reference_and_terms, rigged
 from chef.verification.search import Examiner, culprits
-from chef.verification.specimen import Inputs, Parts, Specimen, require_meaning, specimens
+from chef.verification.specimen import (
+    Inputs,
+    Parts,
+    Specimen,
+    listed_inputs,
+    require_meaning,
+    specimens,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -40,15 +47,16 @@ def compare(
     if other is None and on is None:
         raise ChefError("compare needs a second model, or a runtime to run the first on")
     reference, terms = reference_and_terms(**choices)
+    given = listed_inputs(inputs)
     with contextlib.nullcontext() if on is None else rigged(on, reference, terms, timeout) as rig:
         first = storage.as_model(model, reference.seed)
         if other is not None:
             second = storage.as_model(other, reference.seed)
             require_meaning(first, reference)
             require_meaning(second, rig.reference if rig else reference)
-            key, specimen = next(specimens(first, reference, inputs, signature))
+            key, specimen = next(specimens(first, reference, given, signature))
             twin = _entered(second, signature)
-            result = compared_models(specimen, twin, not inputs, reference, terms, rig)
+            result = compared_models(specimen, twin, not given, reference, terms, rig)
             result.signature = key
             return result
         assert rig is not None
@@ -57,8 +65,8 @@ def compare(
         except ChefError as error:
             return _known_misreading(first, error)
         results = []
-        inputs = inputs or rig.runtime.runtime.input_files(_entered(first, signature).graph())
-        for key, specimen in specimens(first, rig.reference, inputs, signature):
+        given = given or rig.runtime.runtime.input_files(_entered(first, signature).graph())
+        for key, specimen in specimens(first, rig.reference, given, signature):
             results.append(_on_runtime(rig, specimen))
             results[-1].signature = key
             if not results[-1]:

@@ -22,7 +22,14 @@ from chef.verification.reducing.brief import MOST_INLINE, brief_recipe
 from chef.verification.reducing.reducer import Reducer
 from chef.verification.rig import Choices, Rig, reference_and_terms, rigged
 from chef.verification.search import Examiner, Test
-from chef.verification.specimen import Inputs, Specimen, largest_tensor, require_meaning, specimens
+from chef.verification.specimen import (
+    Inputs,
+    Specimen,
+    largest_tensor,
+    listed_inputs,
+    require_meaning,
+    specimens,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -105,11 +112,11 @@ def reduce(
     if on is not None:
         with rigged(on, reference, terms, timeout) as rig:
             require_meaning(whole, rig.reference)
-            starts = specimens(whole, rig.reference, inputs, signature)
+            starts = specimens(whole, rig.reference, listed_inputs(inputs), signature)
             return _on_runtime(rig, (start for _, start in starts), keep)
     assert while_ is not None
     with _as_test(while_, timeout) as test:
-        for _, start in specimens(whole, reference, inputs, signature):
+        for _, start in specimens(whole, reference, listed_inputs(inputs), signature):
             if test(start):
                 keep(start)
                 best = Reducer(start, test, reference, keep).run()

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from chef import files
-from chef.errors import ChefError, printable, quoted
+from chef.errors import ChefError, printable
 from chef.fixtures import sources
-from chef.fixtures.case import Case, CasePlan, Step
+from chef.fixtures.case import Case, CasePlan, Step, shard_of
 from chef.fixtures.settings import overriding
 from chef.model import Model
 from chef.parallel import mapped
@@ -67,9 +67,7 @@ def tested(
     jobs: int | None = None,
     progress: Progress = lambda results, _: results,
 ) -> Report:
-    if not 1 <= shard[0] <= shard[1]:
-        raise ChefError(f"a shard is (I, N), with I from 1 to N, not {quoted(shard)}")
-    own, runtime = plans[shard[0] - 1 :: shard[1]], rig.runtime.runtime
+    own, runtime = shard_of(plans, shard), rig.runtime.runtime
     jobs = jobs or (None if runtime.runs_in_parallel else 1)
     report = Report(runtime.title, [], [])
     with contextlib.closing(mapped(functools.partial(tried, rig), own, jobs)) as results:
