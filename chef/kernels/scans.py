@@ -14,7 +14,7 @@ from chef.kernels.rows import compact, copy_into
 # NumPy's search for an extreme takes the last 256 bytes of a row one value at a time.
 _SHORT_ROW, _LONG_ROW_BYTES = 64, 2048
 # Bytes that stay in the cache through all their passes.
-_BAND = 1 << 18
+_BAND = 1 << 20
 _FEWEST_GROUPS = 128
 # So many running sums repay a call for each step; twice as many also repay moving them.
 _MANY_SUMS = 80
