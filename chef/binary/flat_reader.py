@@ -60,12 +60,12 @@ class _Layout(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _layout(fields: tuple[Field, ...], vtable: bytes) -> _Layout | None:
+def _layout(schema: Schema, name: str, vtable: bytes) -> _Layout | None:
     """None if it is damaged."""
     if len(vtable) < 4 or len(vtable) % 2:
         return None
     _, table_size, *offsets = _unpacker("H", len(vtable) // 2)(vtable)
-    by_slot = {field.slot: field for field in fields}
+    by_slot = {field.slot: field for field in schema[name].values()}
     size, places, unpackers, unknown = 4, {}, {}, []
     for offset, slot in sorted([(offset, slot) for slot, offset in enumerate(offsets) if offset]):
         if (field := by_slot.get(slot)) is None:
@@ -259,12 +259,9 @@ class FlatReader:
     def _layout_at(self, start: int, name: str, user: int) -> _Layout:
         layout = None
         if start >= 0:
-            self._claim([user], [start], 4)
-            length = self.data[start] | self.data[start + 1] << 8
-            self._claim([user], [start], length, length)
-            layout = _layout(
-                (*self.schema[name].values(),), bytes(self.data[start : start + length])
-            )
+            length = int.from_bytes(self.data[start : start + 2], "little")
+            self._claim([user], [start], max(length, 4), length)
+            layout = _layout(self.schema, name, bytes(self.data[start : start + length]))
         if layout is None:
             raise _UnreadableError(f"the layout of this {name} table is damaged", user)
         for slot in layout.unknown_slots:
@@ -274,8 +271,10 @@ class FlatReader:
     def _counts(self, positions: list[int], item_size: int, terminator: int = 0) -> list[int]:
         """The length of each vector, once it is known to lie within the file."""
         data = self.data
-        self._claim(positions, positions, 4)
-        counts = [_UINT32(data, at)[0] for at in positions]
+        try:
+            counts = [_UINT32(data, at)[0] for at in positions]
+        except struct.error:
+            counts = [0] * len(positions)  # the claim below says which one lies outside
         ends = [at + count * item_size for at, count in zip(positions, counts)]
         self._claim(positions, ends, 4 + terminator, sum(counts) * item_size)
         return counts

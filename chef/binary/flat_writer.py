@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -69,8 +70,9 @@ class _Stamp(NamedTuple):
     parts: list[Any]
     # The place of each table's offset to its vtable, and its value were nothing written before.
     offsets: list[tuple[int, int]]
-    # The place of each hole, and the reference to it, counted from where the writing began.
-    holes: list[tuple[int, int]]
+    # The place of each hole, and the reference to the first, counted from where the writing began.
+    holes: list[int]
+    first_hole: int
 
 
 class FlatWriter:
@@ -115,13 +117,13 @@ class FlatWriter:
         if stamp:
             if text in self._strings:
                 return write(item)
-            pack, size, parts, offsets, places = stamp
+            pack, size, parts, offsets, places, first_hole = stamp
             for place, offset in offsets:
                 parts[place] = offset - begin
-            for (place, _), content in zip(places, holes):
+            for place, content in zip(places, holes):
                 parts[place] = content
             if text is not None:
-                self._strings[text] = begin + places[0][1]
+                self._strings[text] = begin + first_hole
             self._chunks.append(pack(*parts))
             self.size = begin + size
             return self.size
@@ -159,9 +161,8 @@ class FlatWriter:
             parts.append(chunk)
         if len(places) < len(holes):
             return None
-        return _Stamp(
-            struct.Struct(codes).pack, ends[-1], parts, offsets, [places[h] for h in holes]
-        )
+        pack, first_hole = struct.Struct(codes).pack, places[holes[0]][1]
+        return _Stamp(pack, ends[-1], parts, offsets, [places[h][0] for h in holes], first_hole)
 
     def table(self, name: str, values: dict[str, Any]) -> int:
         """Write a table as FlatReader returns it. A list of tables may hold references."""
@@ -280,8 +281,8 @@ class FlatWriter:
             items = [self._string(item) for item in items]
         references = [i if type(i) is int else self.table(name, i) for i in reversed(items)]
         end = self.size + -self.size % 4
-        offsets = [end + 4 * n - reference for n, reference in enumerate(references, 1)]
-        return self._counted(len(items), struct.pack(f"<{len(items)}I", *reversed(offsets)), 4)
+        offsets = map(operator.sub, range(end + 4 * len(items), end, -4), reversed(references))
+        return self._counted(len(items), struct.pack(f"<{len(items)}I", *offsets), 4)
 
     def _number(self, field: Field, member: str | int) -> int:
         if isinstance(member, str):

@@ -232,7 +232,7 @@ class Tensor:
             shape = (self.sparsity.stored_count(),)
             raw = raw[: dtypes.byte_size(self.type, shape[0])]
         values = dtypes.decode(raw, self.type, shape)
-        values.flags.writeable = False
+        values.setflags(write=False)
         return values
 
     @data.setter

@@ -60,6 +60,9 @@ class Field:
 class Schema(dict[str, dict[str, Field]]):
     """The fields of each table by name, worked out when a table is first used."""
 
+    # Each is itself alone, however many of its tables have been worked out.
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
     @classmethod
     def outlined(
         cls, tables: dict[str, str], enums: dict[str, str], unions: dict[str, str]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import chef
+from tests.support import ROOT
 from tests.verification import planted as faults
 from tests.verification.networks import planted, residual
 
@@ -73,6 +74,13 @@ def test_the_inputs_never_replace_those_of_another_file(tflchef):
     Path("bug.yaml").unlink()
     said = tflchef("reduce", "m.tflite", "-o", "bug.yaml", "--while", "true").stderr
     assert "bug.yaml.inputs.npz is in the way" in said
+
+
+def test_a_single_input_needs_no_list():
+    model, image = chef.load(ROOT / "recipes/max_pool.yaml"), np.full((1, 8, 8, 3), 77, np.int8)
+    small = chef.reduce(model, while_=lambda _, inputs: 77 in inputs[0], inputs=image)
+    assert 77 in small.inputs[0]
+    assert chef.compare(model, model, inputs=image)
 
 
 def test_refusals(tflchef):

@@ -107,8 +107,10 @@ class _Binder:
                         tree[key] = (value,)
                     else:
                         tree[key] = _parsed_list(value, repeated[key])
+                elif key == "options" and name == "Operation":
+                    self._options(raw, path, tree)
                 elif key not in fields:
-                    self._unplanned(raw, key, name, path, tree)
+                    self._unknown(key, name, path)
                 elif (bound := self._bound.get((id(value), fields[key]))) is not None:
                     tree[key] = bound
                 else:
@@ -153,11 +155,7 @@ class _Binder:
         self._report.error(path, "bad-value", problem)
         return None
 
-    def _unplanned(self, raw: dict[str, Any], key: str, name: str, path: Path, tree: Tree) -> None:
-        if name == "Operation" and key == "options":
-            if raw[key] is not None:
-                self._options(raw, path, tree)
-            return
+    def _unknown(self, key: str, name: str, path: Path) -> None:
         choices = [*fields_of(name), *["options"] * (name == "Operation")]
         hint = did_you_mean(key, choices)
         if key == "fused_activation_function" and "activation" in choices:
@@ -172,12 +170,12 @@ class _Binder:
 
     def _options(self, raw: dict[str, Any], path: Path, tree: Tree) -> None:
         """Bind `options` as the field that the operator takes."""
+        if raw["options"] is None:
+            return
         type = operator_names.operator_type(str(raw.get("type")))
-        tables = raw.get("options_table")
-        if tables:
-            field = operator_names.table_field(
-                str(tables[0] if isinstance(tables, list) else tables)
-            )
+        if tables := raw.get("options_table"):
+            first = tables[0] if isinstance(tables, list) else tables
+            field = operator_names.table_field(str(first))
         else:
             field = operator_names.options_field(type, raw.get("custom_code"))
         if field is None:

@@ -1,6 +1,7 @@
 """A typed recipe tree to a Model."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from chef.errors import Path, did_you_mean, quoted
@@ -330,6 +331,7 @@ class ModelCook:
         return Signature(key, number, pairs("inputs"), pairs("outputs"), extra)
 
 
+_TYPE_OF = attrgetter("type")
 _BY_NUMBER: dict[object, str] = {number: name for name, number in TFLITE.operators.items()}
 _OPTION_TABLES = {
     table: None
@@ -349,8 +351,7 @@ def _is_models(field: str) -> bool:
 def _needed_format(model: Model) -> str | None:
     """Circle, if a recipe that names no format uses an operator or type of Circle's own."""
     for graph in model.graphs:
-        if any(op.type in _CIRCLE_OPERATORS for op in graph.operators) or any(
-            tensor.type in _CIRCLE_TYPES for tensor in graph.tensors
-        ):
+        operators, types = map(_TYPE_OF, graph.operators), map(_TYPE_OF, graph.tensors)
+        if not (_CIRCLE_OPERATORS.isdisjoint(operators) and _CIRCLE_TYPES.isdisjoint(types)):
             return CIRCLE.name
     return None

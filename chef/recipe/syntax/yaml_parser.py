@@ -30,7 +30,12 @@ _NULLS = dict.fromkeys(["", "null", "Null", "NULL", "~"])
 _PAIR = re.compile(r"\\\\|\\u([dD][89abAB][\da-fA-F]{2})\\u([dD][c-fC-F][\da-fA-F]{2})")
 _SURROGATE = re.compile(r"\\u[dD](?=[89a-fA-F])")
 _LONG = 1 << 16
-_PIECE = re.compile(r": (\[[\w .,+-]{7,200}\]|\{[\w .,:+\[\]-]{7,300}\})", re.ASCII)
+# What long texts repeat, each after what leads up to it: all that a mapping on one line says
+# after its name; and a shape or a short mapping.
+_REST = re.compile(
+    r"(\{name: [\w./-]+, )([\w .,:+{}\[\]-]{20,300})(?=\}$)", re.ASCII | re.MULTILINE
+)
+_VALUE = re.compile(r"(: )(\[[\w .,+-]{7,200}\]|\{[\w .,:+\[\]-]{7,300}\})", re.ASCII)
 _OWN_ALIAS = "*__"
 _HINTS = {
     "\t": "; YAML is indented with spaces, not tabs",
@@ -62,23 +67,31 @@ def locator(source: Text) -> Locator:
 
 
 def _abridged(source: Text, text: str) -> "_Parser | None":
-    """Read each shape or short mapping that a long text repeats only once, as if by an alias.
+    """Read each piece that a long text repeats only once, as if by an alias.
 
     None if that does not go through, as for a mistake, or for such a piece within a string.
     """
     if len(text) < _LONG or _OWN_ALIAS in text:
         return None
-    parts = _PIECE.split(text)
-    found = collections.Counter(parts[1::2])
-    counts = {piece: count for piece, count in found.items() if count > 2}
-    aliases = {piece: f"{_OWN_ALIAS}{number}" for number, piece in enumerate(counts)}
-    # Of the same length, so that every place stays true.
-    spelled = {piece: f": {aliases.get(piece, piece):{len(piece)}}" for piece in found}
-    parts[1::2] = map(spelled.__getitem__, parts[1::2])
+    pieces: dict[str, Any] = {}
+    uses = 0
     with contextlib.suppress(ChefError, yaml.YAMLError):
-        pieces = {alias[1:]: _Parser(source, piece, {}).tree for piece, alias in aliases.items()}
-        parser = _Parser(source, "".join(parts), pieces)
-        if parser.pieces_met == sum(counts.values()):
+        for pattern in (_REST, _VALUE):
+            parts = pattern.split(text)
+            aliases = {}
+            for piece, count in collections.Counter(parts[2::3]).items():
+                if count > 2:
+                    alias = f"{_OWN_ALIAS}{len(pieces)}"
+                    if pattern is _REST:
+                        pieces[alias[1:]] = tuple(_Parser(source, f"{{{piece}}}", {}).tree.items())
+                    else:
+                        pieces[alias[1:]] = _Parser(source, piece, {}).tree
+                    # Of the same length, so that every place stays true.
+                    aliases[piece], uses = alias.ljust(len(piece)), uses + count
+            parts[2::3] = map(aliases.get, parts[2::3], parts[2::3])
+            text = "".join(parts)
+        parser = _Parser(source, text, pieces)
+        if parser.pieces_met == uses:
             return parser
     return None
 
@@ -251,6 +264,13 @@ class _Parser:
         while (kind := type(named := next_event())) is not MappingEndEvent:
             if kind is ScalarEvent and not (named.tag or named.anchor):
                 key = named.value
+            elif kind is AliasEvent and type(rest := pieces.get(named.anchor)) is tuple:
+                count = len(entries) + len(rest)
+                entries.update(rest)
+                # A repeated key leaves the piece unmet, and so the whole text is read again.
+                self.pieces_met += len(entries) == count
+                next_event()
+                continue
             elif not isinstance(key := self._node(named, depth), str):
                 self._fail(named, "a key must be a plain word")
             if key in entries:
