@@ -36,7 +36,7 @@ def convolution(geometry: Geometry, groups: int) -> Contraction:
     def bind(weights: Array, reading: Reading, finish: Finish) -> Layer:
         weights = weights[live_taps]
         depth, taps = weights.shape[3], weights.size // channels
-        pixels = max(_BLOCK_SUMS // channels, _LEAST_PIXELS)
+        pixels = max(_block_sums(weights) // channels, _LEAST_PIXELS)
         pixels = min(pixels, _MOST_PATCH_VALUES // (taps * groups))
         blocks = image_blocks(geometry, pixels, reading.dtype, reading.input_zero)
         if groups == 1:
@@ -104,7 +104,7 @@ def depthwise_convolution(geometry: Geometry) -> Contraction:
             )
             return finish(np.ascontiguousarray(np.einsum("nhwijc,ijc->nhwc", patches, taps)))
 
-        pixels = _BLOCK_SUMS // channels
+        pixels = _block_sums(weights) // channels
         return image_blocks(geometry, pixels, dtype, reading.input_zero).layer(results)
 
     return Contraction(bind, (0, 1, 2), repeats)
@@ -173,6 +173,11 @@ def _plane_by_plane(
         return layer
 
     return Contraction(bind, (0, *(axis + 1 for axis in filter_axes[1:])), planar.repeats)
+
+
+def _block_sums(weights: Array) -> int:
+    """Float layers finish their sums in place, and so have room for more."""
+    return 2 * _BLOCK_SUMS if weights.dtype.kind == "f" else _BLOCK_SUMS
 
 
 def _has_one_window(geometry: Geometry) -> bool:
