@@ -68,6 +68,7 @@ def clamp_bounds(
     return quantized_bounds(activation, dtype, scale, zero_point)
 
 
+@functools.lru_cache(1024)
 def clamper(low: float, high: float, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
     """Limits the values of an array, in place."""
     lowest, highest = np.array(low, dtype), np.array(high, dtype)
@@ -80,7 +81,12 @@ def clamper(low: float, high: float, dtype: np.dtype[Any]) -> Callable[[Array], 
         np.minimum(values, highest, out=values)
         return values
 
-    return clamp
+    def clamp_infinities(values: Array) -> Array:
+        # One quicker call shows that there are none.
+        return values if math.isfinite(np.vdot(values, values)) else clamp(values)
+
+    only_infinities = dtype == np.float32 and -low == high == FLOAT32_MAX
+    return clamp_infinities if only_infinities else clamp
 
 
 @functools.lru_cache(1024)

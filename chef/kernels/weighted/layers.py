@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -26,12 +25,6 @@ _EXACT_IN_FLOAT32 = 1 << 24
 _FEWEST_TERMS = 128
 _FLOATS = Reading()
 _MOST_STEPS, _LEAST_STEPS = np.array(127, np.float32), np.array(-128, np.float32)
-
-
-@functools.cache
-def clamp(low: float, high: float) -> Finish:
-    lowest, highest = np.array(low, np.float32), np.array(high, np.float32)
-    return lambda values: values.clip(lowest, highest, values)
 
 
 def vector_activation(name: str | int) -> Callable[..., Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from chef.arrays import Array
 from chef.errors import InvalidError, UnsupportedError
 from chef.kernels.halves import narrowed, widened
-from chef.kernels.numerics.activation import float_bounds, quantized_bounds, real_bounds
+from chef.kernels.numerics.activation import clamper, float_bounds, quantized_bounds, real_bounds
 from chef.kernels.numerics.fixed_point import quantize_multipliers
 from chef.kernels.weighted import layers
 from chef.kernels.weighted.layers import Builder
@@ -184,7 +184,7 @@ def _float_builder(parts: Parts, scheme: Scheme, contraction: Contraction) -> Bu
     if scheme.applies_curves and parts.activation in CURVES:
         activate = layers.vector_activation(parts.activation)
     else:
-        activate = layers.clamp(*float_bounds(parts.activation))
+        activate = clamper(*float_bounds(parts.activation), np.dtype(np.float32))
 
     def in_floats(real: Callable[[Array], Array]) -> Builder:
         return lambda weights, bias: layers.float_layer(contraction, real(weights), bias, activate)
