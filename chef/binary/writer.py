@@ -95,7 +95,8 @@ class _Writer:
         self._external = external
         self._tail = tail
         self._buffers: dict[int, Buffer] = dict(model.unreferenced_buffers)
-        self._free_indices = (i for i in itertools.count(1) if i not in self._buffers)
+        # Not a generator: its hold on `self` would keep the model alive until the collector ran.
+        self._free_indices = itertools.filterfalse(self._buffers.__contains__, itertools.count(1))
         self._indices: dict[int, int] = {}
         self._empty_index = next(self._free_indices) if 0 in self._buffers else 0
         self._codes: dict[OperatorCode, int] = {}

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
+from chef.collector import collector_paused
 from chef.errors import ChefError, printable
 from chef.limits import MAX_BYTES
 
@@ -97,10 +98,14 @@ def running() -> Iterator[None]:
 
 def abandon(model: Model) -> None:
     """Leave a large model for the system to free, at the end of a command. That takes no time."""
-    if sum(len(graph.tensors) for graph in model.graphs) > _MANY_TENSORS:
+    if _is_large(model):
         ring: list[object] = [model]
         ring.append(ring)
         gc.freeze()
+
+
+def _is_large(model: Model) -> bool:
+    return sum(len(graph.tensors) for graph in model.graphs) > _MANY_TENSORS
 
 
 def limit_blas_threads(count: int) -> None:
@@ -246,7 +251,10 @@ def load_file(path: str, **choices: Any) -> Model:
         files.note_read("/dev/stdin")
         choices.pop("drop_unknown", None)
         return storage.from_recipe(text, "text", name="<stdin>", **choices)
-    model = storage.load(path, mapped=True, **choices)
+    with collector_paused():
+        model = storage.load(path, mapped=True, **choices)
+        if _is_large(model):
+            gc.freeze()  # or the collector would go through all of it at once
     if model.origin.locate is None:
         for finding in model.origin.placed(model.origin.findings):
             say(finding)

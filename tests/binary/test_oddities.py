@@ -2,6 +2,7 @@
 
 import io
 import struct
+import weakref
 import zipfile
 
 import flatbuffers
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import chef
 from chef.binary import writer
+from chef.collector import collector_paused
 from tests.bindings import buffer, code, make, meaning, model_of, pack, rebuilt, schema, unpack
 from tests.support import ROOT, run_litert
 
@@ -352,3 +354,13 @@ def test_nameless_metadata_is_not_matched_by_searching():
     model.metadata = Counting(model.metadata)
     model.metadata_buffers = [chef.Buffer(b"%d" % number) for number in range(50)]
     assert "49" in chef.to_recipe(model) and model.metadata.passes < 5
+
+
+def test_writing_keeps_no_hold_on_the_model():
+    weights = np.zeros(8, np.uint8)
+    model = chef.Model([chef.Graph([chef.Tensor("w", "UINT8", (8,), buffer=chef.Buffer(weights))])])
+    watcher = weakref.ref(weights)
+    with collector_paused():
+        chef.to_bytes(model)
+        del model, weights
+        assert watcher() is None

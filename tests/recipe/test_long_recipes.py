@@ -66,6 +66,15 @@ def test_a_comment_after_a_token_does_not_move_its_place():
 def test_a_repeated_piece_within_a_string_stays_text():
     text = chef.to_recipe(chain()) + 'description: "see shape: [1, 8, 8, 3]"\n'
     assert chef.from_recipe(text).description == "see shape: [1, 8, 8, 3]"
+    text = chef.to_recipe(chain())
+    operand = text.split("\n")[1].removeprefix("  - ")
+    assert chef.from_recipe(f"{text}description: |\n  {operand}\n").description == f"{operand}\n"
+
+
+def test_a_key_may_not_come_again_in_a_repeated_piece():
+    text = chef.to_recipe(chain()).replace("type: INT8", "name: again, type: INT8")
+    with pytest.raises(chef.ChefError, match="2:16: error: the key 'name' is repeated"):
+        chef.from_recipe(text)
 
 
 def test_copied_tables_are_the_bytes_that_writing_gives(monkeypatch):
