@@ -97,10 +97,10 @@ def quantized_sum(
     count, terms, limits = count_of(shape, axes), as_terms(shape, axes), np.iinfo(out.dtype)
     reach, zeros = count << 8 * source.dtype.itemsize, np.array(source.zero_point * count, np.int64)
     real = np.float32 if reach <= 2**24 else np.float64
-    ones, store = np.ones(count, real), storer(out.zero_point, (limits.min, limits.max), out.dtype)
+    store = storer(out.zero_point, (limits.min, limits.max), out.dtype)
 
     def add(x: Array) -> Array:
-        sums = ones.dot(terms(x).astype(real)).astype(np.int64)
+        sums = np.ones(count, real).dot(terms(x).astype(real)).astype(np.int64)
         sums -= zeros
         if reach >= 2**31:
             require_int32(sums, "a sum")
