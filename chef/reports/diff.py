@@ -8,6 +8,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from chef.errors import printable, quoted
@@ -19,7 +20,12 @@ from chef.storage import as_model
 from chef.values.differences import changes, data_change, shown
 
 _Keys = tuple[Callable[[int], Hashable], Callable[[int], Hashable]]
-_TENSOR_FIELDS = ("name", "type", "shape", "shape_signature", "quant", "sparsity", "is_variable")
+_TENSOR_FIELDS = (
+    *("name", "type", "shape", "shape_signature"),
+    *("quant", "sparsity", "is_variable", "has_rank"),
+)
+_SIDES = ("inputs", "outputs", "intermediates")
+_OPERANDS_OF = attrgetter(*_SIDES)
 _OPERATOR_FIELDS = ("type", "custom_code", "version", "options", "second_options", "custom_options")
 
 
@@ -102,6 +108,8 @@ def _paired(old_count: int, new_count: int, passes: Iterable[_Keys]) -> dict[int
     """Pair what has equal keys, in order; each pass takes what the earlier ones left."""
     pairs: dict[int, int] = {}
     for old_key, new_key in passes:
+        if len(pairs) == min(old_count, new_count):
+            break
         taken = set(pairs.values())
         waiting: dict[Hashable, collections.deque[int]] = collections.defaultdict(collections.deque)
         for j in range(new_count):
@@ -197,8 +205,9 @@ class _GraphDiff:
     def _operator_changes(self, a: Operator, b: Operator) -> Iterator[tuple[str, str]]:
         if operator_key(a) != operator_key(b):
             yield from _field_changes(a, b, _OPERATOR_FIELDS)
-        for side in ("inputs", "outputs", "intermediates"):
-            yield from self._wiring(side, getattr(a, side), getattr(b, side))
+        for side, old, new in zip(_SIDES, _OPERANDS_OF(a), _OPERANDS_OF(b)):
+            if (old or new) and [*map(self._moved, old)] != new:
+                yield from self._wiring(side, old, new)
 
     def _wiring(self, side: str, old: Sequence[int], new: Sequence[int]) -> list[tuple[str, str]]:
         """Rewiring around an added or removed operator is part of that one difference."""
@@ -245,6 +254,6 @@ def _plainly_equal(old: Any, new: Any) -> bool:
 
 
 def _tensor_changes(a: Tensor, b: Tensor) -> Iterator[tuple[str, str]]:
-    yield from _field_changes(a, b, (*_TENSOR_FIELDS, "has_rank"))
+    yield from _field_changes(a, b, _TENSOR_FIELDS)
     if change := data_change(a, b):
         yield "data", change
