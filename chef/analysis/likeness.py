@@ -1,9 +1,9 @@
 """Which operators of a graph no definition can tell apart, so that work on one serves all."""
 
-import marshal
 from collections.abc import Hashable
 
 from chef.model import Graph, Operator, Tensor
+from chef.model.alike import operator_key
 
 
 class Likeness:
@@ -24,17 +24,8 @@ class Likeness:
 
     def key(self, operator: Operator) -> Hashable:
         """Equal for like operators. Their operands must exist."""
-        if operator.intermediates or operator.second_options or operator.extra:
-            return operator
-        options, kind = operator.options, self._kinds.__getitem__
-        try:
-            # As bytes, since 0.0 equals -0.0.
-            stated = options and (options.table, marshal.dumps(options.__dict__, 2))
-        except ValueError:
-            return operator
-        operands = len(operator.inputs), *map(kind, operator.inputs), *map(kind, operator.outputs)
-        code = operator.type, operator.version, operator.custom_code, operator.custom_options
-        return code, stated, operands
+        kind, inputs = self._kinds.__getitem__, operator.inputs
+        return operator_key(operator), len(inputs), *map(kind, inputs), *map(kind, operator.outputs)
 
 
 def _declared(tensor: Tensor) -> Hashable:
