@@ -31,7 +31,7 @@ class Pair(NamedTuple):
 
 
 def first_and_warm(
-    content: bytes, inputs: Sequence[np.ndarray], rounds: int = 3, round_seconds: float = 0.01
+    content: bytes, inputs: Sequence[np.ndarray], rounds: int = 5, round_seconds: float = 0.01
 ) -> tuple[Pair, Pair]:
     """From the file's bytes to a first result; and one more run. Both in processor time."""
 
