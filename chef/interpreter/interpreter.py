@@ -15,7 +15,7 @@ from chef.interpreter.entry import Entry
 from chef.interpreter.faults import invalid, located, refusal
 from chef.interpreter.program import Program
 from chef.kernels.bands import with_small_buffer
-from chef.kernels.threads import usable_cores, with_blas_threads
+from chef.kernels.threads import usable_cores
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.model import Graph, Model, Signature
 from chef.ops.arithmetic import Arithmetic, arithmetic_for
@@ -132,10 +132,7 @@ class Interpreter:
         session = self._session
         if session.called:
             session.iterations, session.called = 0, set()
-        run = entry.program.run
-        if session.governs_blas and self._settings.blas_threads:
-            # Once for all its kernels.
-            run = with_blas_threads(self._settings.blas_threads, run)
+        run = self._settings.governed(entry.program.run)
         with np.errstate(all="ignore"):
             if entry.program.work >= _WORK_WORTH_A_SMALL_BUFFER:
                 run = with_small_buffer(run)

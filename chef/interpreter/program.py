@@ -227,7 +227,8 @@ class Program:
         ):
             return False
         self._settings.require_memory(self._session.fixed_bytes + plan.bytes)
-        step.store(step.kernel(*step.fetch(self._fixed)), self._fixed)
+        kernel = step.kernel if definition.exact else self._settings.governed(step.kernel)
+        step.store(kernel(*step.fetch(self._fixed)), self._fixed)
         for index in outputs:
             value = self._fixed[index] = frozen(self._fixed[index])
             self._session.fixed_bytes += value.nbytes

@@ -12,7 +12,6 @@ from chef.analysis.structure import tensor_name
 from chef.arrays import Array, Shape
 from chef.errors import ChefError, InvalidError, UnsupportedError
 from chef.interpreter.faults import located, refusal
-from chef.kernels.threads import with_blas_threads
 from chef.model import Model, dtypes
 from chef.ops.definition import Definition
 from chef.ops.node import Node, Spec, ValueNeededError
@@ -148,9 +147,10 @@ class Step:
                 values[error.position] = value
                 watched += ((error.position, value.tobytes()),)
         # What is exact to the bit cannot go through BLAS.
-        if work >= _LEAST_THREADED_WORK and self._settings.blas_threads and not definition.exact:
-            kernel = with_blas_threads(self._settings.blas_threads, kernel)
-            self._settings.shared.governs_blas = True
+        if work >= _LEAST_THREADED_WORK and not definition.exact:
+            self._settings.shared.uses_blas = True
+            if arguments is not None:  # The run under way may have begun without knowing.
+                kernel = self._settings.governed(kernel)
         self.kernel, self.watchful = kernel, self._follows_state or bool(watched)
         self.plan = Plan(shapes, watched, output_shapes, size, work)
         return self.plan

@@ -68,16 +68,11 @@ class _Blas:
         self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lock = threading.Lock()
         self._calls = 0
-        # What the calls under way have set.
-        self._count: int | None = None
         self._before: dict[Any, int] = {}
 
     def enter(self, count: int) -> None:
         with self._lock:
             self._calls += 1
-            if count == self._count:
-                return
-            self._count = count
             for library in self._libraries:
                 if (present := library.get_num_threads()) != count:
                     self._before.setdefault(library, present)
@@ -86,11 +81,9 @@ class _Blas:
     def leave(self) -> None:
         with self._lock:
             self._calls -= 1
-            if not self._calls:
-                self._count = None
-                while self._before:
-                    library, count = self._before.popitem()
-                    library.set_num_threads(count)
+            while self._before and not self._calls:
+                library, count = self._before.popitem()
+                library.set_num_threads(count)
 
 
 _blas = functools.cache(_Blas)

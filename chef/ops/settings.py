@@ -1,12 +1,15 @@
 """How the interpreter was asked to run, and what its graphs share while it does."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from chef.arrays import Array
 from chef.errors import LimitError, UnsupportedError
+from chef.kernels.threads import with_blas_threads
 from chef.limits import MAX_BYTES, MAX_ITERATIONS
 from chef.ops.arithmetic import LITERT, Arithmetic
+
+_Result = TypeVar("_Result")
 
 
 class Session:
@@ -23,8 +26,8 @@ class Session:
         self.held_bytes = 0
         # An estimate for the kernels that are kept in case their shapes come again.
         self.kept_bytes = 0
-        # Whether any kernel sets the threads of BLAS.
-        self.governs_blas = False
+        # Whether any kernel may give BLAS enough work for several threads.
+        self.uses_blas = False
         # Of the current run: the graphs called so far, and the work of calling them again.
         self.called: set[int] = set()
         self.iterations = 0.0
@@ -46,6 +49,12 @@ class Settings(NamedTuple):
         if self.session is None:
             raise UnsupportedError("it runs only within an interpreter")
         return self.session
+
+    def governed(self, call: Callable[..., _Result]) -> Callable[..., _Result]:
+        """`call`, with the threads of BLAS set while it lasts, if any kernel may need that."""
+        if self.blas_threads and self.shared.uses_blas:
+            return with_blas_threads(self.blas_threads, call)
+        return call
 
     def require_memory(self, needed: int) -> None:
         if needed > self.max_bytes:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chef
-from chef.kernels.weighted import convolutions
+from chef.kernels.weighted import convolutions, image_blocks
 from chef.model import Quantization
 from tests.ops.differential import (
     Const,
@@ -23,6 +23,7 @@ from tests.support import run_litert
 @pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D"])
 def test_convolutions_in_blocks(monkeypatch, operator):
     monkeypatch.setattr(convolutions, "_BLOCK_SUMS", 20_000)
+    monkeypatch.setattr(image_blocks, "_WORTH_MARGINS", 5000)
     for rng in trials(25):
         batch, height, width = rng.choice([1, 1, 3]), *rng.choice([1, 5, 14, 37, 48], 2)
         depth, taps = rng.choice([3, 40, 130]), rng.choice([1, 3, 5], 2).clip(1, [height, width])

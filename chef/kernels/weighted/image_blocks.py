@@ -11,6 +11,8 @@ from chef.kernels.geometry.windows import Geometry, Window
 from chef.kernels.weighted.matrices import Layer, centring
 
 _ALL = slice(None)
+# A block of fewer bytes is quicker filled whole than margin by margin.
+_WORTH_MARGINS = 1 << 18
 
 
 class Blocks(NamedTuple):
@@ -72,7 +74,11 @@ def _band(
 
     def padded(x: Array) -> Array:
         block = np.empty((len(x), height, width, x.shape[3]), x.dtype)
-        block.fill(zero_point)
+        if block.nbytes < _WORTH_MARGINS:
+            block.fill(zero_point)
+        else:
+            block[:, : row_places.start] = block[:, row_places.stop :] = zero_point
+            block[:, :, : column_places.start] = block[:, :, column_places.stop :] = zero_point
         block[places] = x[cells]
         return centred(block)
 
