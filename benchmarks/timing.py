@@ -25,7 +25,8 @@ def best_times(
                 start = now
                 call()
                 now = clock()
-                best[position] = min(best[position], now - start)
+                # A virtual machine's processor clock can stand still.
+                best[position] = min(best[position], now - start or math.inf)
                 if now >= deadline:
                     break
     return best

@@ -18,6 +18,7 @@ class Entry:
 
     def __init__(self, program: Program, signature: Signature | None) -> None:
         self.program, self.graph, self._signature = program, program.graph, signature
+        self.run = np.errstate(all="ignore")(program.run)
         self._accepted = [
             (tensor.dtype, None if index in program.unranked else accepted_shape(tensor))
             for index in self.graph.inputs

@@ -132,11 +132,10 @@ class Interpreter:
         session = self._session
         if session.called:
             session.iterations, session.called = 0, set()
-        run = self._settings.governed(entry.program.run)
-        with np.errstate(all="ignore"):
-            if entry.program.work >= _WORK_WORTH_A_SMALL_BUFFER:
-                run = with_small_buffer(run)
-            values = run(arguments, session.fixed_bytes, keep)
+        run = self._settings.governed(entry.run)
+        if entry.program.work >= _WORK_WORTH_A_SMALL_BUFFER:
+            run = with_small_buffer(run)
+        values = run(arguments, session.fixed_bytes, keep)
         owners: set[int] = set()
         return [_unshared(values[index], owners) for index in wanted]
 
