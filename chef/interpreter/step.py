@@ -52,7 +52,7 @@ class Step:
     """
 
     __slots__ = (
-        *("_earlier", "_fixed", "_follows_state", "_model", "_place", "_settings"),
+        *("_always_watchful", "_earlier", "_fixed", "_model", "_place", "_settings"),
         *("definition", "fetch", "frees", "held", "inputs", "kernel", "operator", "plan"),
         *("targets", "watchful"),
     )
@@ -79,7 +79,7 @@ class Step:
             self.targets = self.targets + [inputs[p] for p in replaced if p < len(inputs)]
         # A graph that it calls must know the bytes that are held.
         calls = definition.stateful and bool(self.operator.called_graphs())
-        self.watchful = self._follows_state = follows_state or calls
+        self.watchful = self._always_watchful = follows_state or calls
         self.frees: list[int] = []
         # The bytes that the last run held when it came here.
         self.held = 0
@@ -97,8 +97,7 @@ class Step:
             or (plan.watched and any(arguments[p].tobytes() != raw for p, raw in plan.watched))
         ):
             plan = self._recall(shapes, arguments)
-        if self.held + plan.bytes > self._settings.max_bytes:
-            self._settings.require_memory(self.held + plan.bytes)
+        self._settings.require_memory(self.held + plan.bytes)
         return plan is not last
 
     def _recall(self, shapes: list[Shape | None], arguments: Sequence[Any]) -> Plan:
@@ -106,7 +105,7 @@ class Step:
         watched = [(p, arguments[p].tobytes()) for p, _ in self.plan.watched] if self.plan else ()
         if known := self._earlier.get((*shapes, *watched)):
             self.plan, self.kernel = known
-            self.watchful = self._follows_state or bool(watched)
+            self.watchful = self._always_watchful or bool(watched)
             return self.plan
         plan, session = self.prepare(shapes, arguments), self._settings.shared
         size = _BYTES_A_KERNEL + plan.bytes + sum([len(raw) for _, raw in plan.watched])
@@ -151,7 +150,7 @@ class Step:
             self._settings.shared.uses_blas = True
             if arguments is not None:  # The run under way may have begun without knowing.
                 kernel = self._settings.governed(kernel)
-        self.kernel, self.watchful = kernel, self._follows_state or bool(watched)
+        self.kernel, self.watchful = kernel, self._always_watchful or bool(watched)
         self.plan = Plan(shapes, watched, output_shapes, size, work)
         return self.plan
 
@@ -197,7 +196,7 @@ class Step:
             return 0, 1
         if self._settings.arithmetic.fixes_sizes and not refused:
             _require_stated_sizes(node)
-        size, values = definition.scratch_bytes(node) if definition.scratch else 0, 0
+        size, values = definition.scratch_bytes(node), 0
         for spec in node.outputs:
             assert spec is not None
             size += size_in_bytes(spec.type, spec.shape)
